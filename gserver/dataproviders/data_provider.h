@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "gserver/argument.h"
+#include "utils/random.h"
+
+namespace paddle {
+
+class DataConfig;
+class ModelConfig;
+
+struct Batch {
+  /// One for each of the model's input names, on the CPU.
+  Arguments slots;
+  /// What reports and rate schedules count.
+  int64_t size = 0;
+};
+
+/// A source of batches. The batches of a pass depend only on the seed and the pass's number.
+class DataProvider {
+ public:
+  virtual ~DataProvider() = default;
+
+  /// Begins a pass, giving up any that is under way.
+  virtual void startPass(int pass) = 0;
+  /// Nothing at the end of the pass.
+  virtual std::optional<Batch> next() = 0;
+};
+
+struct ProviderOptions {
+  int64_t batchSize = 1;
+  bool isTraining = true;
+  /// The test job: rows keep their order, whatever the provider asks for.
+  bool neverShuffle = false;
+  Random random{1};
+};
+
+/// The provider for `data.type()`, checked against the completed `model` and loading ahead on a
+/// thread of its own.
+std::unique_ptr<DataProvider> makeDataProvider(const DataConfig& data, const ModelConfig& model,
+                                               const ProviderOptions& options);
+
+/// Whether only the Python host can make this provider.
+bool needsPython(const DataConfig& data);
+
+/// Gives each data layer of a short config that has no size the shape of the file that feeds it.
+void fillDataShapes(const DataConfig& data, ModelConfig& model);
+
+}  // namespace paddle

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gserver/argument.h"
+#include "gserver/evaluators/evaluator.h"
+#include "gserver/layers/pass_type.h"
+#include "parameter/parameter.h"
+#include "utils/timer.h"
+
+namespace paddle {
+
+class ModelConfig;
+
+struct NetworkOptions {
+  Device* device = &cpu();
+  /// False runs the config as written, with no plan pass: the oracle for the passes.
+  bool optimize = true;
+  /// False makes a network that only predicts, with no memory for gradients.
+  bool trainable = true;
+  uint64_t seed = 1;
+  /// Logs each layer whose output gradient is clipped.
+  bool logErrorClipping = false;
+  /// Called for each parameter before any has memory. It may call `setValueStorage` and
+  /// `setGradientStorage`; the network allocates what it leaves unset.
+  std::function<void(Parameter&)> initParameter;
+};
+
+/// The time spent in one layer. Layers that the plan fused share an entry, named "a + b".
+struct LayerTimers {
+  std::string name;
+  std::string type;
+  Timer forward;
+  Timer backward;
+};
+
+/// Runs a ModelConfig, short or complete. One thread uses it at a time.
+class NeuralNetwork {
+ public:
+  using UpdateCallback = std::function<void(Parameter&)>;
+
+  /// The parameters start as zeros: load or randomise them.
+  explicit NeuralNetwork(const ModelConfig& config, NetworkOptions options = {});
+  ~NeuralNetwork();
+
+  /// The completed config.
+  const ModelConfig& config() const;
+  /// In the config's order.
+  const ParameterList& getParameters() const;
+  void randParameters();
+  /// Whether any layer starts a gradient.
+  bool hasCost() const;
+
+  /// Takes one argument, on any device, for each input name, and gives one for each output name.
+  /// A training pass also commits the moving statistics of batch normalisation.
+  Arguments forward(const Arguments& inputs, PassType pass);
+
+  /// Before `backward`: gradients for the outputs, in their order. An empty tensor gives none.
+  void setOutputGrad(const std::vector<Tensor>& gradients);
+
+  /// Once after a forward that was no test: adds to the parameters' gradients, and calls `update`
+  /// once for each parameter that is not static, as soon as its last use is done.
+  void backward(const UpdateCallback& update = {});
+
+  /// Any layer's output in the last forward. The plan keeps only outputs and evaluators' inputs, so
+  /// the first request for another layer runs that forward again, with the present parameters.
+  Argument getLayerOutput(const std::string& layer);
+  /// Makes every later forward keep this layer's output.
+  void keepLayerOutput(const std::string& layer);
+
+  std::unique_ptr<Evaluator> makeEvaluator() const;
+  /// Feeds the last forward to the evaluator.
+  void eval(Evaluator& evaluator);
+
+  /// Lets go of the last batch.
+  void onPassEnd();
+
+  /// Runs the last forward again, one layer at a time, and describes the first input, parameter or
+  /// layer that holds a NaN or an infinity.
+  std::optional<std::string> findNonFinite();
+
+  /// Dropout draws from the seed and this number, which each training forward advances.
+  uint64_t trainingStep() const;
+  void setTrainingStep(uint64_t step);
+
+  /// In the order of execution.
+  std::vector<LayerTimers> timers() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace paddle

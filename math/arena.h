@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+namespace paddle {
+
+/// One device's memory. A block that is given back waits for the next request of its size class,
+/// latest first since that one is still in the cache; so a steady batch asks the system for
+/// nothing.
+class Arena {
+ public:
+  /// `acquire` returns null when the device is out of memory.
+  Arena(std::function<void*(int64_t bytes)> acquire, std::function<void(void*)> release)
+      : acquire_(std::move(acquire)), release_(std::move(release)) {}
+
+  std::shared_ptr<void> allocate(int64_t bytes);
+
+  /// Returns the blocks that are not in use to the system.
+  void trim();
+
+  /// Bytes held from the system, in use or not.
+  int64_t reservedBytes() const;
+
+ private:
+  void* take(int64_t blockBytes);
+
+  std::function<void*(int64_t)> acquire_;
+  std::function<void(void*)> release_;
+  mutable std::mutex mutex_;
+  std::unordered_map<int64_t, std::vector<void*>> idle_;
+  int64_t reserved_ = 0;
+};
+
+}  // namespace paddle

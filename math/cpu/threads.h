@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace paddle {
+
+/// The cores that this process may use, by its CPU affinity and its control group's quota.
+int availableCores();
+
+/// The threads that compute for the calling thread: `availableCores()` until it is set.
+int threadCount();
+void setThreadCount(int count);
+
+/// The instruction set that the vector kernels chose on this machine, such as "AVX2".
+std::string vectorInstructionSet();
+
+/// While one lives, the calling thread and its compute threads read and write denormals as zero:
+/// they cost a hundred cycles each, and optimizer state decays into them. The caller's mode returns
+/// afterwards.
+class FlushDenormals {
+ public:
+  FlushDenormals();
+  FlushDenormals(const FlushDenormals&) = delete;
+  ~FlushDenormals();
+
+ private:
+  unsigned callersMode_;
+};
+
+/// How many threads are worth starting for `work` simple operations.
+int threadsFor(int64_t work);
+
+/// Splits [0, count) evenly and calls `body(share, begin, end)` for each of `shares` at once.
+/// The body must not throw.
+void parallelFor(int64_t count, int shares,
+                 const std::function<void(int share, int64_t begin, int64_t end)>& body);
+
+}  // namespace paddle

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string_view>
+
+#include "math/arena.h"
+#include "math/primitives.h"
+
+namespace paddle {
+
+/// A back end. The functions of primitives.h check their arguments and then call these, which mean
+/// the same; layers never call a device directly.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual std::string_view name() const = 0;
+  virtual Arena& arena() = 0;
+
+  /// The channel block in which this device convolves images of so many channels fastest.
+  virtual int64_t preferredBlock(int64_t channels) const = 0;
+
+  /// The tensor's values as this device's kernels address them. It is an Error if they are
+  /// elsewhere.
+  template <class T>
+  T* data(const Tensor& tensor) const {
+    return static_cast<T*>(kernelAddress(tensor));
+  }
+
+  /// The shapes are equal. Either tensor may be on the CPU instead.
+  virtual void copy(const Tensor& source, const Tensor& destination) = 0;
+  virtual void map(const Program& program, const MapTask& task) = 0;
+  virtual void fillUniform(const Tensor& tensor, const Random& random) = 0;
+  virtual void multiply(const Factor& left, const Factor& right, const Target& product) = 0;
+
+  virtual void gatherColumns(const Tensor& matrix, const Tensor& ids, const Tensor& values) = 0;
+  virtual void scatterAddColumns(const Tensor& values, const Tensor& ids, const Tensor& matrix) = 0;
+  virtual void rankOfColumns(const Tensor& matrix, const Tensor& ids, const Tensor& ranks) = 0;
+  virtual void reduceWithinSequences(const Tensor& column, const Ragged& sequences,
+                                     Reduction reduction, const Tensor& result) = 0;
+
+  /// These overwrite their last argument, and all their tensors are contiguous.
+  virtual void relayout(const Tensor& source, Channels from, Channels to, const Tensor& result) = 0;
+  virtual void convolve(const Convolution& shape, const Tensor& input, const Tensor& weights,
+                        const Epilogue& epilogue, const Tensor& output) = 0;
+  virtual void convolveBackwardInput(const Convolution& shape, const Tensor& outputGradient,
+                                     const Tensor& weights, const Tensor& inputGradient) = 0;
+  virtual void convolveBackwardWeights(const Convolution& shape, const Tensor& input,
+                                       const Tensor& outputGradient,
+                                       const Tensor& weightGradient) = 0;
+  virtual Tensor pool(const Pooling& shape, const Tensor& input, bool forBackward,
+                      const Tensor& output) = 0;
+  virtual void poolBackward(const Pooling& shape, const Tensor& winners,
+                            const Tensor& outputGradient, const Tensor& inputGradient) = 0;
+
+ protected:
+  virtual void* kernelAddress(const Tensor& tensor) const = 0;
+};
+
+}  // namespace paddle

@@ -1,0 +1,1 @@
+paddle_folder(parameter LIBRARIES ${XXHASH_LIBRARY})

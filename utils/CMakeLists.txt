@@ -1,0 +1,1 @@
+paddle_folder(utils LIBRARIES ${XXHASH_LIBRARY})

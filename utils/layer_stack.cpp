@@ -1,0 +1,111 @@
+#include "utils/layer_stack.h"
+
+#include <glog/logging.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <cstring>
+
+namespace paddle {
+namespace {
+
+constexpr int kDeepestShown = 32;
+
+/// One thread's layers. A signal handler reads these, so they are never freed: a thread that ends
+/// leaves its stack for the next one.
+struct Stack {
+  struct Entry {
+    const char* stage;
+    const char* layer;
+  };
+  std::array<Entry, kDeepestShown> entries{};
+  std::atomic<int> depth = 0;
+  std::atomic<bool> taken = true;
+  Stack* next = nullptr;
+
+  template <class Write>
+  void print(Write write) const {
+    const int shown = std::min(depth.load(), kDeepestShown);
+    if (shown > 0) write("Layer stack trace, innermost first:");
+    for (int i = shown - 1; i >= 0; --i) {
+      for (const char* part : {"\n  ", entries[i].stage, " of ", entries[i].layer}) write(part);
+    }
+  }
+};
+
+std::atomic<Stack*> allStacks = nullptr;
+
+Stack* takeStack() {
+  for (Stack* stack = allStacks; stack != nullptr; stack = stack->next) {
+    if (!stack->taken.exchange(true)) return stack;
+  }
+  auto* stack = new Stack;
+  stack->next = allStacks;
+  while (!allStacks.compare_exchange_weak(stack->next, stack)) {
+  }
+  return stack;
+}
+
+Stack& ownStack() {
+  struct Lease {
+    Stack* stack = takeStack();
+    ~Lease() { stack->taken = false; }
+  };
+  thread_local const Lease lease;
+  return *lease.stack;
+}
+
+constexpr std::array kFatalSignals = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
+std::array<struct sigaction, NSIG> nativeHandlers;
+
+void writeToStderr(const char* text) {
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text, std::strlen(text));
+}
+
+// Every stack is shown because the fault may be in an OpenMP worker, which has none of its own.
+void onFatalSignal(int signal, siginfo_t* info, void* context) {
+  for (const Stack* stack = allStacks; stack != nullptr; stack = stack->next) {
+    if (stack->depth == 0) continue;
+    writeToStderr("Fatal signal inside a layer. ");
+    stack->print(writeToStderr);
+    writeToStderr("\n");
+  }
+  nativeHandlers[signal].sa_sigaction(signal, info, context);
+}
+
+}  // namespace
+
+LayerScope::LayerScope(const char* stage, const char* layer) {
+  Stack& stack = ownStack();
+  const int depth = stack.depth.load(std::memory_order_relaxed);
+  if (depth < kDeepestShown) stack.entries[depth] = {stage, layer};
+  stack.depth.store(depth + 1, std::memory_order_release);
+}
+
+LayerScope::~LayerScope() {
+  Stack& stack = ownStack();
+  stack.depth.store(stack.depth.load(std::memory_order_relaxed) - 1, std::memory_order_release);
+}
+
+std::string layerStackTrace() {
+  std::string trace;
+  ownStack().print([&](const char* text) { trace += text; });
+  return trace;
+}
+
+void installCrashHandler() {
+  // glog also takes SIGTERM, which is a request to stop and no crash.
+  struct sigaction onTerminate {};
+  sigaction(SIGTERM, nullptr, &onTerminate);
+  google::InstallFailureSignalHandler();
+  sigaction(SIGTERM, &onTerminate, nullptr);
+
+  struct sigaction action {};
+  action.sa_sigaction = onFatalSignal;
+  action.sa_flags = SA_SIGINFO;
+  for (const int signal : kFatalSignals) sigaction(signal, &action, &nativeHandlers[signal]);
+}
+
+}  // namespace paddle
