@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "math/tensor.h"
+
+namespace paddle {
+
+/// Writes a file of named values: what a run needs, beside its parameters, to carry on. Each entry
+/// goes straight to the file. Each user keeps to a prefix of its own, such as "updater/".
+class StateWriter {
+ public:
+  explicit StateWriter(const std::filesystem::path& path);
+  ~StateWriter();
+
+  void writeInteger(const std::string& name, int64_t value);
+  void writeDouble(const std::string& name, double value);
+  void writeDoubles(const std::string& name, const std::vector<double>& values);
+  void writeText(const std::string& name, const std::string& text);
+  /// Floats, on any device.
+  void writeTensor(const std::string& name, const Tensor& tensor);
+
+  /// Adds the checksum, without which the file cannot be read, and waits for the disk.
+  void close();
+
+ private:
+  class Output;
+
+  std::unique_ptr<Output> output_;
+};
+
+/// Reads such a file, in any order. The whole of it is verified before any entry is handed out; an
+/// entry that is missing, or of another kind or size, is an Error.
+class StateReader {
+ public:
+  explicit StateReader(const std::filesystem::path& path);
+  ~StateReader();
+
+  const std::filesystem::path& path() const;
+  bool has(const std::string& name) const;
+
+  int64_t readInteger(const std::string& name) const;
+  double readDouble(const std::string& name) const;
+  std::vector<double> readDoubles(const std::string& name) const;
+  std::string readText(const std::string& name) const;
+  /// Overwrites the values of `destination`, which may be on any device.
+  void readTensor(const std::string& name, const Tensor& destination) const;
+
+ private:
+  class Contents;
+
+  std::unique_ptr<const Contents> contents_;
+};
+
+}  // namespace paddle
