@@ -1,0 +1,7 @@
+#include "paddle/binding/provider.h"
+
+namespace paddle::binding {
+
+void registerPythonProvider() {}
+
+}  // namespace paddle::binding
