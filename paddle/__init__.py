@@ -1,0 +1,1 @@
+"""Paddlewheel's Python package: the config language and data providers of PaddlePaddle v1."""

@@ -1,0 +1,92 @@
+// The extension `paddle._core`. Its interface is written down in paddle/_core.pyi.
+
+#include <pybind11/pybind11.h>
+
+#include "gserver/machines/model_builder.h"
+#include "paddle/binding/message.h"
+#include "paddle/binding/provider.h"
+#include "proto/trainer_config.pb.h"
+#include "trainer/command.h"
+#include "utils/error.h"
+#include "utils/logging.h"
+
+namespace paddle::binding {
+namespace {
+
+namespace py = pybind11;
+
+/// `kind` and the name among the fields say whose they are in an error.
+template <class Config>
+Config configOf(const py::dict& fields, const char* kind) {
+  std::string owner;
+  if (fields.contains("name"))
+    owner = fmt::format("{} {}", kind, bytesOf(py::repr(fields["name"])));
+  Config config;
+  fillMessage(config, fields, owner);
+  return config;
+}
+
+void bindModelBuilder(py::module_& module) {
+  py::class_<ValueShape>(module, "ValueShape")
+      .def_readonly("size", &ValueShape::size)
+      .def_readonly("channels", &ValueShape::channels)
+      .def_readonly("height", &ValueShape::height)
+      .def_readonly("width", &ValueShape::width);
+
+  py::class_<ModelBuilder>(module, "ModelBuilder")
+      .def(py::init())
+      .def("set_parameter_defaults",
+           [](ModelBuilder& builder, const py::dict& fields) {
+             builder.setParameterDefaults(configOf<ParameterConfig>(fields, "parameter"));
+           })
+      .def("declare_parameter",
+           [](ModelBuilder& builder, const py::dict& fields) {
+             builder.declareParameter(configOf<ParameterConfig>(fields, "parameter"));
+           })
+      .def("add_layer",
+           [](ModelBuilder& builder, const py::dict& fields) {
+             return viewOf(builder.addLayer(configOf<LayerConfig>(fields, "layer")));
+           })
+      .def("add_evaluator",
+           [](ModelBuilder& builder, const py::dict& fields) {
+             builder.addEvaluator(configOf<EvaluatorConfig>(fields, "evaluator"));
+           })
+      .def("add_input", &ModelBuilder::addInput)
+      .def("add_output", &ModelBuilder::addOutput)
+      .def("shape_of", &ModelBuilder::shapeOf, py::return_value_policy::copy)
+      .def("parameter", [](const ModelBuilder& builder,
+                           const std::string& name) { return viewOf(builder.parameter(name)); })
+      .def("finish", [](const ModelBuilder& builder) { return viewOf(builder.finish()); });
+}
+
+TrainerConfig parseInPython(const py::function& parse, const std::string& path,
+                            const std::string& arguments) {
+  const py::gil_scoped_acquire lock;
+  try {
+    const py::object config = parse(textOf(path), textOf(arguments));
+    return dynamic_cast<const TrainerConfig&>(*config.cast<const MessageView&>().message);
+  } catch (const py::error_already_set& error) {
+    throw Error(bytesOf(py::str(error.value())));
+  }
+}
+
+int runInPython(const py::list& words, const py::function& parse) {
+  std::vector<std::string> arguments;
+  for (const py::handle word : words) arguments.push_back(bytesOf(word));
+  const Host host{.parseConfig = std::bind_front(parseInPython, std::cref(parse))};
+  const py::gil_scoped_release unlock;
+  return runCommand(arguments, host);
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_core, module) {
+  py::register_exception<Error>(module, "Error");
+  bindMessage(module);
+  bindModelBuilder(module);
+  module.def("run_command", &runInPython, py::arg("arguments"), py::arg("parse_config"));
+  module.def("warn_once", [](const py::str& text) { warnOnce(bytesOf(text)); });
+  registerPythonProvider();
+}
+
+}  // namespace paddle::binding

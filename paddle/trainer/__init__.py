@@ -1,0 +1,1 @@
+"""What the trainer runs in Python: configs and data providers."""

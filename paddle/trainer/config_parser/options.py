@@ -1,0 +1,32 @@
+"""How to train: the low-level settings."""
+
+from typing import Any
+
+from paddle import _core
+from paddle.trainer.config_parser.diagnostics import warn
+from paddle.trainer.config_parser.state import current, given
+
+__all__ = ["Settings", "cluster_config"]
+
+
+def Settings(
+    *,
+    save_dir: str | None = None,
+    init_model_path: str | None = None,
+    start_pass: int | None = None,
+    usage_ratio: float | None = None,
+    **optimization: Any,
+) -> None:
+    """Sets fields of OptimizationConfig, and where models are saved and loaded."""
+    trainer = given(save_dir=save_dir, init_model_path=init_model_path, start_pass=start_pass)
+    # Converted here only so that a mistake is reported at the line that made it.
+    _core.Message("TrainerConfig", {**trainer, "opt_config": optimization})
+    if usage_ratio not in (None, 1):
+        warn("usage_ratio has no effect")
+    state = current()
+    state.trainer.update(trainer)
+    state.optimization.update(given(**optimization))
+
+
+def cluster_config(**_: Any) -> None:
+    warn("cluster_config() has no effect")

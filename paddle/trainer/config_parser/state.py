@@ -1,0 +1,81 @@
+"""What the running config has said so far."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from paddle import _core
+from paddle.trainer.config_parser.diagnostics import ConfigError
+
+# A config message by field name. None leaves a field unset.
+Fields = dict[str, Any]
+
+
+class ConfigState:
+    def __init__(self, arguments: dict[str, str]) -> None:
+        self.arguments = arguments
+        self.arguments_read: set[str] = set()
+        # The config file and those that it is importing, outermost first.
+        self.running_files: list[str] = []
+
+        self.builder = _core.ModelBuilder()
+        self.has_inputs = False
+        self.names_made: Counter[str] = Counter()
+        self.default_device: int | None = None
+        # The builder applies these to every parameter.
+        self.update_defaults: Fields = {}
+        # These apply only where no layer or attribute has a rule of its own.
+        self.initial_defaults: Fields = {
+            "initial_mean": 0.0,
+            "initial_std": 0.01,
+            "initial_strategy": 0,
+            "initial_smart": False,
+        }
+
+        self.trainer: Fields = {"config_files": []}
+        self.optimization: Fields = {
+            "algorithm": "async_sgd",
+            "batch_size": 1,
+            "learning_method": "momentum",
+            "learning_rate": 1.0,
+            "learning_rate_schedule": "poly",
+        }
+
+    def add_layer(self, fields: Fields) -> _core.Message:
+        return self.builder.add_layer(given(device=self.default_device) | given(**fields))
+
+    def finish(self) -> _core.Message:
+        model = self.builder.finish()
+        if any(parameter.sparse_remote_update for parameter in model.parameters):
+            self.optimization["use_sparse_remote_updater"] = True
+        whole = {**self.trainer, "model_config": model, "opt_config": self.optimization}
+        return _core.Message("TrainerConfig", whole)
+
+
+_running: list[ConfigState] = []
+
+
+def current() -> ConfigState:
+    if not _running:
+        raise ConfigError("no config is running; pass the file or function to parse_config()")
+    return _running[-1]
+
+
+@contextlib.contextmanager
+def running(state: ConfigState) -> Iterator[None]:
+    _running.append(state)
+    try:
+        yield
+    finally:
+        _running.pop()
+
+
+def given(**fields: Any) -> Fields:
+    """The fields that are not None."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def as_list(items: object) -> list[Any]:
+    """For the many arguments that take one item or several."""
+    return list(items) if isinstance(items, list | tuple) else [items]

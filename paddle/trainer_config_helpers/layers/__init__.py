@@ -1,0 +1,11 @@
+"""The layer functions, one module for each family."""
+
+# ruff: noqa: F403
+from paddle.trainer_config_helpers.layer_output import LayerOutput
+from paddle.trainer_config_helpers.layers import core, costs, images, mixed
+from paddle.trainer_config_helpers.layers.core import *
+from paddle.trainer_config_helpers.layers.costs import *
+from paddle.trainer_config_helpers.layers.images import *
+from paddle.trainer_config_helpers.layers.mixed import *
+
+__all__ = ["LayerOutput", *core.__all__, *costs.__all__, *images.__all__, *mixed.__all__]
