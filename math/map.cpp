@@ -53,6 +53,7 @@ void map(const Formula& formula, const std::vector<Operand>& operands,
   }
   for (int i = 0; i < program.outputCount; ++i) {
     const auto& [target, spread, reduction] = results[i];
+    CHECK(spread != Spread::Channel || reduction == Reduction::Sum);
     task.outputs[i] = {nullptr, 0, spread, reduction, target.write == Write::Add};
     if (!target) continue;
     task.outputs[i].data = device.data<float>(target.tensor);

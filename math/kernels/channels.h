@@ -22,6 +22,13 @@ struct Channels {
     return (channel / block * pixels + pixel) * block + channel % block;
   }
 
+  /// Where the element at `index` of a batch in this order is, in a batch in the order `other`.
+  PADDLE_HOST_DEVICE int64_t indexIn(Channels other, int64_t index, int64_t pixels) const {
+    const int64_t column = index % (count * pixels);
+    return index - column +
+           other.columnOf(channelAt(column, pixels), pixelAt(column, pixels), pixels);
+  }
+
   bool operator==(const Channels&) const = default;
 };
 

@@ -25,6 +25,8 @@ enum class Op : uint8_t {
   IfPositive,   // a > 0 ? b : c
 };
 
+constexpr int kOpCount = static_cast<int>(Op::IfPositive) + 1;
+
 /// Reads up to three slots and writes one.
 struct Instruction {
   Op op;

@@ -35,6 +35,14 @@ struct Slide {
     return (output - 1) * stride - padding + span() - input;
   }
 
+  /// How many positions of the image an undilated window covers.
+  PADDLE_HOST_DEVICE int64_t covered(int64_t index) const {
+    const int64_t start = index * stride - padding;
+    const int64_t count =
+        (start + window < input ? start + window : input) - (start > 0 ? start : 0);
+    return count > 0 ? count : 0;
+  }
+
   bool operator==(const Slide&) const = default;
 };
 
@@ -65,6 +73,30 @@ struct Windows {
   }
   PADDLE_HOST_DEVICE Place outputPlace(int64_t index) const {
     return placeOf(index, out, y.output, x.output);
+  }
+
+  /// Calls `visit(tapY, tapX, y, x)` for each input pixel in the window of an output pixel.
+  template <class Visit>
+  PADDLE_HOST_DEVICE void forEachSource(Place output, Visit visit) const {
+    for (int64_t tapY = 0; tapY < y.window; ++tapY) {
+      const int64_t row = y.source(output.y, tapY);
+      for (int64_t tapX = 0; row >= 0 && tapX < x.window; ++tapX) {
+        const int64_t column = x.source(output.x, tapX);
+        if (column >= 0) visit(tapY, tapX, row, column);
+      }
+    }
+  }
+
+  /// Calls `visit(tapY, tapX, y, x)` for each output pixel whose window holds an input pixel.
+  template <class Visit>
+  PADDLE_HOST_DEVICE void forEachReader(Place input, Visit visit) const {
+    for (int64_t tapY = 0; tapY < y.window; ++tapY) {
+      const int64_t row = y.reader(input.y, tapY);
+      for (int64_t tapX = 0; row >= 0 && tapX < x.window; ++tapX) {
+        const int64_t column = x.reader(input.x, tapX);
+        if (column >= 0) visit(tapY, tapX, row, column);
+      }
+    }
   }
 
   bool operator==(const Windows&) const = default;

@@ -1,0 +1,96 @@
+#include "math/cpu/onednn.h"
+#include "math/cpu/onednn_runtime.h"
+
+namespace paddle::onednn {
+namespace {
+
+using Tag = dnnl::memory::format_tag;
+constexpr auto kFloat = dnnl::memory::data_type::f32;
+constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+
+Layout anyOrder(const Layout& layout) { return {layout.dims(), kFloat, Tag::any}; }
+
+/// A convolution in oneDNN's terms. It is free to choose the layouts that its best kernel wants.
+struct Problem {
+  Problem(const Convolution& shape, int64_t images)
+      : input(inputLayout(images, shape)),
+        output(outputLayout(images, shape)),
+        weights(shape.groups == 1
+                    ? Layout({shape.out.count, shape.in.count, shape.y.window, shape.x.window},
+                             kFloat, Tag::oihw)
+                    : Layout({shape.groups, shape.groupFilters(), shape.groupChannels(),
+                              shape.y.window, shape.x.window},
+                             kFloat, Tag::goihw)),
+        strides{shape.y.stride, shape.x.stride},
+        gaps{shape.y.dilation - 1, shape.x.dilation - 1},
+        before{shape.y.padding, shape.x.padding},
+        after{std::max<int64_t>(0, shape.y.overhang()), std::max<int64_t>(0, shape.x.overhang())} {}
+
+  dnnl::convolution_forward::primitive_desc forward(const Layout& bias = {},
+                                                    bool relu = false) const {
+    dnnl::post_ops epilogue;
+    if (relu) epilogue.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
+    dnnl::primitive_attr attributes = baseAttributes();
+    attributes.set_post_ops(epilogue);
+    return {{dnnl::prop_kind::forward_training, kDirect, anyOrder(input), anyOrder(weights), bias,
+             anyOrder(output), strides, gaps, before, after},
+            attributes,
+            engine()};
+  }
+
+  template <class Backward>
+  typename Backward::primitive_desc backward() const {
+    return {{kDirect, anyOrder(input), anyOrder(weights), anyOrder(output), strides, gaps, before,
+             after},
+            baseAttributes(),
+            engine(),
+            forward()};
+  }
+
+  Layout input, output, weights;
+  Dims strides, gaps, before, after;
+};
+
+}  // namespace
+
+void convolve(const Convolution& shape, const Tensor& input, const Tensor& weights,
+              const Epilogue& epilogue, const Tensor& output) {
+  const bool hasBias = static_cast<bool>(epilogue.bias);
+  const auto make = [&] {
+    const Problem problem(shape, input.rows());
+    const Layout bias = hasBias ? Layout({shape.out.count}, kFloat, Tag::x) : Layout();
+    std::vector<Kernel::Port> ports = {{DNNL_ARG_SRC, problem.input},
+                                       {DNNL_ARG_WEIGHTS, problem.weights},
+                                       {DNNL_ARG_DST, problem.output, true}};
+    if (hasBias) ports.push_back({DNNL_ARG_BIAS, bias});
+    return Kernel(problem.forward(bias, epilogue.relu), ports);
+  };
+  cachedKernel(make, shape, input.rows(), hasBias, epilogue.relu)
+      .run({input, weights, output, epilogue.bias});
+}
+
+void convolveBackwardInput(const Convolution& shape, const Tensor& outputGradient,
+                           const Tensor& weights, const Tensor& inputGradient) {
+  const auto make = [&] {
+    const Problem problem(shape, inputGradient.rows());
+    return Kernel(problem.backward<dnnl::convolution_backward_data>(),
+                  {{DNNL_ARG_DIFF_DST, problem.output},
+                   {DNNL_ARG_WEIGHTS, problem.weights},
+                   {DNNL_ARG_DIFF_SRC, problem.input, true}});
+  };
+  cachedKernel(make, shape, inputGradient.rows()).run({outputGradient, weights, inputGradient});
+}
+
+void convolveBackwardWeights(const Convolution& shape, const Tensor& input,
+                             const Tensor& outputGradient, const Tensor& weightGradient) {
+  const auto make = [&] {
+    const Problem problem(shape, input.rows());
+    return Kernel(problem.backward<dnnl::convolution_backward_weights>(),
+                  {{DNNL_ARG_SRC, problem.input},
+                   {DNNL_ARG_DIFF_DST, problem.output},
+                   {DNNL_ARG_DIFF_WEIGHTS, problem.weights, true}});
+  };
+  cachedKernel(make, shape, input.rows()).run({input, outputGradient, weightGradient});
+}
+
+}  // namespace paddle::onednn
