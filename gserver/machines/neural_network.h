@@ -9,8 +9,8 @@
 #include "gserver/argument.h"
 #include "gserver/evaluators/evaluator.h"
 #include "gserver/layers/pass_type.h"
+#include "gserver/machines/profile.h"
 #include "parameter/parameter.h"
-#include "utils/timer.h"
 
 namespace paddle {
 
@@ -28,14 +28,6 @@ struct NetworkOptions {
   /// Called for each parameter before any has memory. It may call `setValueStorage` and
   /// `setGradientStorage`; the network allocates what it leaves unset.
   std::function<void(Parameter&)> initParameter;
-};
-
-/// The time spent in one layer. Layers that the plan fused share an entry, named "a + b".
-struct LayerTimers {
-  std::string name;
-  std::string type;
-  Timer forward;
-  Timer backward;
 };
 
 /// Runs a ModelConfig, short or complete. One thread uses it at a time.
@@ -87,7 +79,7 @@ class NeuralNetwork {
   uint64_t trainingStep() const;
   void setTrainingStep(uint64_t step);
 
-  /// In the order of execution.
+  /// In the order of execution. A layer may be several steps, and a timer counts each.
   std::vector<LayerTimers> timers() const;
 
  private:

@@ -1,0 +1,95 @@
+#include "gserver/evaluators/evaluator.h"
+
+#include <algorithm>
+
+#include "gserver/evaluators/ratio_evaluator.h"
+#include "utils/registry.h"
+
+namespace paddle {
+namespace {
+
+Registry<EvaluatorFactory>& evaluatorTypes() {
+  static Registry<EvaluatorFactory> types("evaluator type");
+  return types;
+}
+
+class CombinedEvaluator final : public Evaluator {
+ public:
+  explicit CombinedEvaluator(const ModelConfig& model) {
+    for (const EvaluatorConfig& config : model.evaluators())
+      parts_.push_back(makeEvaluator(config));
+  }
+
+  void start() override {
+    for (const auto& part : parts_) part->start();
+  }
+
+  void eval(const LayerOutputs& outputs) override {
+    for (const auto& part : parts_) part->eval(outputs);
+  }
+
+  std::string report() const override {
+    std::string text;
+    for (const auto& part : parts_) text += part->report() + " ";
+    return text;
+  }
+
+  std::vector<std::string> getNames() const override {
+    std::vector<std::string> names;
+    for (const auto& part : parts_) std::ranges::move(part->getNames(), std::back_inserter(names));
+    return names;
+  }
+
+  double getValue(const std::string& key) const override { return ownerOf(key).getValue(key); }
+
+  std::string getType(const std::string& key) const override { return ownerOf(key).getType(key); }
+
+  /// Each part's totals, after their count.
+  std::vector<double> totals() const override {
+    std::vector<double> all;
+    for (const auto& part : parts_) {
+      const std::vector<double> own = part->totals();
+      all.push_back(static_cast<double>(own.size()));
+      all.insert(all.end(), own.begin(), own.end());
+    }
+    return all;
+  }
+
+  void addTotals(std::span<const double> totals) override {
+    for (const auto& part : parts_) {
+      require(!totals.empty() && totals.front() >= 0 && totals.front() < std::ssize(totals),
+              "the totals are those of fewer evaluators than the {} here", parts_.size());
+      const auto count = static_cast<size_t>(totals.front());
+      part->addTotals(totals.subspan(1, count));
+      totals = totals.subspan(1 + count);
+    }
+    require(totals.empty(), "the totals are those of more evaluators than the {} here",
+            parts_.size());
+  }
+
+ private:
+  const Evaluator& ownerOf(const std::string& key) const {
+    for (const auto& part : parts_) {
+      if (std::ranges::count(part->getNames(), key) > 0) return *part;
+    }
+    fail("No such key {}", key);
+  }
+
+  std::vector<std::unique_ptr<Evaluator>> parts_;
+};
+
+}  // namespace
+
+bool registerEvaluator(const std::string& type, EvaluatorFactory factory) {
+  return evaluatorTypes().add(type, factory);
+}
+
+std::unique_ptr<Evaluator> makeEvaluator(const EvaluatorConfig& config) {
+  return evaluatorTypes().get(config.type())(config);
+}
+
+std::unique_ptr<Evaluator> makeCombinedEvaluator(const ModelConfig& model) {
+  return std::make_unique<CombinedEvaluator>(model);
+}
+
+}  // namespace paddle

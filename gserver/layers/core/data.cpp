@@ -1,0 +1,35 @@
+#include "gserver/layers/definition.h"
+
+namespace paddle {
+namespace {
+
+void inferData(Inference& layer) {
+  const LayerConfig& config = layer.config;
+  ValueShape& output = layer.output;
+  output = {.size = layer.givenSize(),
+            .kind = ValueShape::Kind::Unknown,
+            .sequenceLevels = ValueShape::kUnknownLevels};
+  if (config.height() == 0 && config.width() == 0) return;
+
+  output.height = static_cast<int64_t>(config.height());
+  output.width = static_cast<int64_t>(config.width());
+  require(output.height > 0 && output.width > 0,
+          "its height is {} and its width {}; expected both or neither", config.height(),
+          config.width());
+  const int64_t pixels =
+      checkedProduct({output.height, output.width, std::max<int64_t>(1, config.depth())});
+  require(output.size % pixels == 0, "its size is {}; expected a multiple of its {} pixels",
+          output.size, pixels);
+  output.channels = output.size / pixels;
+}
+
+const bool kRegistered = registerLayer({
+    .name = "data",
+    .fewestInputs = 0,
+    .mostInputs = 0,
+    .role = LayerType::Role::Data,
+    .infer = inferData,
+});
+
+}  // namespace
+}  // namespace paddle

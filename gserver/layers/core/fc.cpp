@@ -1,0 +1,32 @@
+#include "gserver/layers/core/matrix_product.h"
+#include "gserver/layers/definition.h"
+
+namespace paddle {
+namespace {
+
+void inferFc(Inference& layer) {
+  layer.output.size = layer.givenSize();
+  for (int i = 0; i < layer.inputCount(); ++i) {
+    layer.weights[i] = ParameterSpec::matrix(layer.dense(i).size, layer.output.size);
+  }
+}
+
+ValueId lowerFc(const Inference& layer, Lowering& graph) {
+  const auto product = std::make_shared<MatrixProduct>(false);
+  return graph.sum(layer.inputCount(), [&](int i) {
+    return graph.add(product, {graph.input(i), graph.weight(i)});
+  });
+}
+
+const bool kRegistered = registerLayer({
+    .name = "fc",
+    .aliases = {"mkldnn_fc"},
+    .mostInputs = kAnyNumber,
+    .bias = LayerType::Bias::ByDefault,
+    .hasActivation = true,
+    .infer = inferFc,
+    .lower = lowerFc,
+});
+
+}  // namespace
+}  // namespace paddle

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "gserver/layers/layer.h"
+
+namespace paddle {
+
+struct ProductMemo {
+  Tensor input;
+  Tensor weights;
+};
+
+/// Operand 0 times the matrix that is operand 1, or times its transpose.
+class MatrixProduct final : public LayerWith<ProductMemo> {
+ public:
+  explicit MatrixProduct(bool transposesWeights) : transposesWeights_(transposesWeights) {}
+
+  ProductMemo forward(Forward& call) const override;
+  void backward(const ProductMemo& memo, Backward& call) const override;
+
+ private:
+  bool transposesWeights_;
+};
+
+}  // namespace paddle

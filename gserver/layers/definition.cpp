@@ -1,0 +1,69 @@
+#include "gserver/layers/definition.h"
+
+#include <algorithm>
+
+#include "gserver/layers/activations.h"
+
+namespace paddle {
+namespace {
+
+Registry<LayerType>& registry() {
+  static Registry<LayerType> types("layer type");
+  return types;
+}
+
+void checkInputCount(const LayerType& type, int count) {
+  if (count >= type.fewestInputs && count <= type.mostInputs) return;
+  std::string expected = std::to_string(type.fewestInputs);
+  if (type.mostInputs == kAnyNumber) {
+    expected += " or more";
+  } else if (type.mostInputs > type.fewestInputs) {
+    expected += fmt::format(" to {}", type.mostInputs);
+  }
+  fail("it has {} input{}; expected {}", count, count == 1 ? "" : "s", expected);
+}
+
+void checkFinishingSteps(const LayerConfig& config, const ValueShape& output) {
+  checkActivation(config.active_type(), output);
+  require(config.drop_rate() >= 0 && config.drop_rate() <= 1, "drop_rate is {}; expected 0 to 1",
+          config.drop_rate());
+  require(config.error_clipping_threshold() >= 0,
+          "error_clipping_threshold is {}; expected 0 or more", config.error_clipping_threshold());
+}
+
+/// Writes the output's shape into the config, which may already give a size but not another one.
+void declareOutput(const ValueShape& output, LayerConfig& config) {
+  require(output.size <= kWidestRow, "its size is {}; the limit is {}", output.size, kWidestRow);
+  require(config.size() == 0 || config.size() == output.size,
+          "its size is given as {}, but its inputs make it {}", config.size(), output.size);
+  config.set_size(output.size);
+  if (output.height == 0) return;
+  config.set_height(output.height);
+  config.set_width(output.width);
+}
+
+}  // namespace
+
+const Registry<LayerType>& layerTypes() { return registry(); }
+
+bool registerLayer(const LayerType& type) {
+  for (const std::string& alias : type.aliases) registry().add(alias, type);
+  return registry().add(type.name, type);
+}
+
+Inference infer(const LayerConfig& config, std::vector<ValueShape> inputs) {
+  const LayerType& type = layerTypes().get(config.type());
+  Inference layer{.config = config, .inputs = std::move(inputs)};
+  checkInputCount(type, layer.inputCount());
+  layer.config.set_type(type.name);
+  layer.weights.resize(layer.inputs.size());
+  type.infer(layer);
+
+  if (!layer.inputs.empty()) layer.output.sequenceLevels = layer.inputs.front().sequenceLevels;
+  declareOutput(layer.output, layer.config);
+  if (!layer.bias) layer.bias = ParameterSpec::matrix(1, layer.output.size, {{0, 0}});
+  if (type.hasActivation) checkFinishingSteps(layer.config, layer.output);
+  return layer;
+}
+
+}  // namespace paddle

@@ -1,0 +1,107 @@
+#include "gserver/layers/finishing.h"
+
+#include <glog/logging.h>
+
+#include "gserver/layers/activations.h"
+#include "gserver/layers/definition.h"
+
+namespace paddle {
+namespace {
+
+using E = const Expr&;
+
+/// Training zeroes each value with probability `rate` and leaves the rest unscaled; testing scales
+/// instead. The memo is the uniform draw of each value.
+class Dropout final : public LayerWith<Tensor> {
+ public:
+  explicit Dropout(const LayerConfig& config)
+      : name_(config.name()), rate_(static_cast<float>(config.drop_rate())) {}
+
+  LayoutNeeds layoutNeeds() const override { return {LayoutNeeds::Kind::Keeps}; }
+
+  Tensor forward(Forward& call) const override {
+    const Tensor& output = call.outputOver(0);
+    if (call.pass == PassType::Test) {
+      static const Formula kScaled = Formula::of([](E x, E factor) { return x * factor; });
+      map(kScaled, {call[0], 1 - rate_}, {output});
+      return {};
+    }
+    Tensor draws = drawsFor(output, call);
+    mask(call[0], draws, output);
+    return draws;
+  }
+
+  void backward(const Tensor& draws, Backward& call) const override {
+    mask(call.outputGradient, draws, call.gradientOverOutput(0));
+  }
+
+ private:
+  /// Drawn in planar order, so that the same values are dropped under any plan.
+  Tensor drawsFor(const Tensor& output, const Forward& call) const {
+    Tensor planar = Tensor::empty(output.device(), output.shape());
+    fillUniform(planar, call.random.fork(name_));
+    const Channels layout = call.layouts.in;
+    if (layout.block == 1) return planar;
+    Tensor draws = Tensor::empty(output.device(), output.shape());
+    relayout(planar, {layout.count, 1}, draws, layout);
+    return draws;
+  }
+
+  void mask(const Tensor& values, const Tensor& draws, const Target& result) const {
+    static const Formula kMasked =
+        Formula::of([](E x, E draw, E rate) { return ifPositive(draw - rate, x, 0); });
+    map(kMasked, {values, draws, rate_}, {result});
+  }
+
+  std::string name_;
+  float rate_;
+};
+
+/// Changes nothing forward, and clamps each element of the gradient.
+class ErrorClipping final : public LayerWith<NoMemo> {
+ public:
+  explicit ErrorClipping(const LayerConfig& config)
+      : name_(config.name()), threshold_(static_cast<float>(config.error_clipping_threshold())) {}
+
+  LayoutNeeds layoutNeeds() const override { return {LayoutNeeds::Kind::Keeps}; }
+
+  NoMemo forward(Forward& call) const override {
+    call.output = call.operands.front();
+    return {};
+  }
+
+  void backward(const NoMemo& /*memo*/, Backward& call) const override {
+    static const Formula kClipped =
+        Formula::of([](E g, E low, E high) { return clamp(g, low, high); });
+    if (call.logClipping) logIfClipped(call.outputGradient);
+    const Target gradient = call.gradientOverOutput(0);
+    map(kClipped, {call.outputGradient, -threshold_, threshold_}, {gradient});
+  }
+
+ private:
+  void logIfClipped(const Tensor& gradient) const {
+    static const Formula kSizes = Formula::of([](E g) { return std::vector{abs(g), abs(g)}; });
+    const Tensor figures = Tensor::empty(gradient.device(), {2});
+    map(kSizes, {gradient}, {maxOfAll(figures.rowRange(0, 1)), sumOfAll(figures.rowRange(1, 2))});
+    const std::vector<float> mostAndSum = figures.toVector<float>();
+    LOG_IF(INFO, mostAndSum[0] > threshold_)
+        << fmt::format("layer={} need clipping, max error={:g} avg error={:g}", name_,
+                       mostAndSum[0], mostAndSum[1] / static_cast<float>(gradient.size()));
+  }
+
+  std::string name_;
+  float threshold_;
+};
+
+}  // namespace
+
+ValueId addFinishingSteps(const LayerConfig& config, ValueId value, Lowering& graph) {
+  if (LayerPtr step = activationNamed(config.active_type())) value = graph.add(step, {value});
+  if (config.drop_rate() > 0) value = graph.add(std::make_shared<Dropout>(config), {value});
+  if (config.error_clipping_threshold() > 0) {
+    value = graph.add(std::make_shared<ErrorClipping>(config), {value});
+  }
+  return value;
+}
+
+}  // namespace paddle

@@ -1,0 +1,40 @@
+#pragma once
+
+// The shape arithmetic that image layers share.
+
+#include "gserver/layers/call.h"
+#include "gserver/layers/inference.h"
+#include "math/kernels/window.h"
+
+namespace paddle {
+
+struct ImageShape {
+  int64_t channels = 0;
+  int64_t height = 0;
+  int64_t width = 0;
+
+  ValueShape asValue() const {
+    return {checkedProduct({channels, height, width}), channels, height, width};
+  }
+  bool operator==(const ImageShape&) const = default;
+};
+
+/// Reads an input as an image. What `stated` leaves at 0 comes from the input's own shape; an input
+/// that has none is taken to be as near square as its pixels allow.
+ImageShape imageOf(const Inference& layer, int input, ImageShape stated);
+
+enum class Rounding { Down, Up };
+
+/// How many windows there are along an axis, which `axis` names in errors. Rounding up, the last
+/// may hang over the edge.
+int64_t windowCount(const Slide& slide, Rounding rounding, std::string_view axis);
+
+/// A Convolution or Pooling, in the channel orders that the plan chose.
+template <class Shape>
+Shape inLayouts(Shape shape, const Layouts& layouts) {
+  shape.in.block = layouts.in.block;
+  shape.out.block = layouts.out.block;
+  return shape;
+}
+
+}  // namespace paddle

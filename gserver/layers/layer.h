@@ -1,0 +1,56 @@
+#pragma once
+
+#include <any>
+#include <memory>
+
+#include "gserver/layers/call.h"
+
+namespace paddle {
+
+/// Which channel orders a layer can work in.
+struct LayoutNeeds {
+  enum class Kind {
+    Planar,   ///< only the order of configs and data
+    Keeps,    ///< any, the same for all its inputs and its output
+    Chooses,  ///< reads any, and writes the one that the device prefers
+  };
+
+  Kind kind = Kind::Planar;
+  int64_t inputChannels =
+      0;  ///< how many channels it takes its inputs to have; 0 if it does not care
+  int64_t outputChannels = 0;  ///< for Chooses
+};
+
+/// One step of a plan. It is immutable and remembers nothing about a call, so one object can serve
+/// any number of batches, threads and time steps. Derive from LayerWith.
+class Layer {
+ public:
+  virtual ~Layer() = default;
+
+  virtual LayoutNeeds layoutNeeds() const { return {}; }
+  /// A cost starts the gradient, and ignores any that reaches its output.
+  virtual bool isCost() const { return false; }
+
+  virtual std::any runForward(Forward& call) const = 0;
+  virtual void runBackward(const std::any& memo, Backward& call) const = 0;
+};
+
+using LayerPtr = std::shared_ptr<const Layer>;
+
+/// `Memo` is all that backward needs from forward. The caller holds it, and memory that no memo
+/// holds is free as soon as its last reader has run.
+template <class Memo>
+class LayerWith : public Layer {
+ public:
+  virtual Memo forward(Forward& call) const = 0;
+  virtual void backward(const Memo& memo, Backward& call) const = 0;
+
+  std::any runForward(Forward& call) const final { return forward(call); }
+  void runBackward(const std::any& memo, Backward& call) const final {
+    backward(std::any_cast<const Memo&>(memo), call);
+  }
+};
+
+struct NoMemo {};
+
+}  // namespace paddle

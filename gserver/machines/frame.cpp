@@ -1,0 +1,122 @@
+#include "gserver/machines/frame.h"
+
+#include "utils/error.h"
+#include "utils/layer_stack.h"
+
+namespace paddle {
+namespace {
+
+/// Runs one stage of one step under its timer, with the step on the layer stack.
+template <class Action>
+void runStage(const char* stage, const Plan::Step& step, Timer& timer, const Action& action) {
+  const LayerScope scope(stage, step.label.c_str());
+  const Stopwatch stopwatch;
+  try {
+    action();
+  } catch (const std::exception& error) {
+    fail("{}\n{}", error.what(), layerStackTrace());
+  }
+  timer.add(stopwatch.seconds());
+}
+
+void checkRows(const Plan& plan, const Graph::Node& node, const Forward& call) {
+  for (int i = 1; i < std::ssize(node.operands); ++i) {
+    require(plan.values[node.operands[i]].parameter != nullptr || call[i].rows() == call[0].rows(),
+            "one input has {} rows and another {}; expected as many in each", call[0].rows(),
+            call[i].rows());
+  }
+}
+
+}  // namespace
+
+Frame::Frame(std::shared_ptr<const Plan> plan, const Arguments& inputs, PassType pass,
+             const Random& random, const Observer& observer)
+    : plan_(std::move(plan)),
+      values_(plan_->values.size()),
+      gradients_(plan_->values.size()),
+      memos_(plan_->steps.size()) {
+  for (size_t i = 0; i < inputs.size(); ++i) values_[plan_->inputs[i]] = inputs[i];
+  Forward call{.pass = pass, .random = random};
+  for (size_t index = 0; index < plan_->steps.size(); ++index) {
+    const Plan::Step& step = plan_->steps[index];
+    runStage("forward", step, step.timers->forward, [&] { forwardStep(index, call); });
+    if (observer) observer(step, call);
+    values_[step.node.output] = std::exchange(call.output, {});
+    call.operands.clear();
+    call.statistics.clear();
+  }
+}
+
+void Frame::forwardStep(size_t index, Forward& call) {
+  const Plan::Step& step = plan_->steps[index];
+  const Graph::Node& node = step.node;
+  // A value that dies here is moved into the call, which may then find itself its only owner.
+  for (size_t i = 0; i < node.operands.size(); ++i) {
+    Argument& value = values_[node.operands[i]];
+    if (const Parameter* parameter = plan_->values[node.operands[i]].parameter) {
+      call.operands.push_back({parameter->value()});
+    } else {
+      call.operands.push_back(step.isLastRead[i] ? std::exchange(value, {}) : value);
+    }
+  }
+  checkRows(*plan_, node, call);
+  call.layouts = step.layouts;
+  call.expectsBackward = step.needsBackward && call.pass != PassType::Test;
+
+  std::any memo = node.layer->runForward(call);
+  for (const auto& [operand, value] : call.statistics) {
+    statistics_.emplace_back(plan_->values[node.operands[operand]].parameter, value);
+  }
+  if (!call.expectsBackward) return;
+  memos_[index] = std::move(memo);
+  gradients_[node.output] = Gradient(call.device(), call.output.value.shape());
+}
+
+const Argument& Frame::output(const std::string& keptLayer) const {
+  return values_[plan_->kept.at(keptLayer)];
+}
+
+void Frame::commitStatistics() {
+  for (const auto& [parameter, value] : statistics_) parameter->value().copyFrom(value);
+  statistics_.clear();
+}
+
+void Frame::addGradient(const std::string& keptLayer, const Tensor& gradient) {
+  const ValueId value = plan_->kept.at(keptLayer);
+  if (plan_->needsGradient[value]) gradients_[value].add(gradient);
+}
+
+void Frame::backward(const std::function<void(Parameter&)>& update, bool logClipping) {
+  const auto finish = [&](const std::vector<Parameter*>& parameters) {
+    if (!update) return;
+    for (Parameter* parameter : parameters) update(*parameter);
+  };
+  finish(plan_->unusedParameters);
+  Backward call{.logClipping = logClipping};
+  for (size_t index = plan_->steps.size(); index-- > 0;) {
+    const Plan::Step& step = plan_->steps[index];
+    if (step.needsBackward &&
+        (step.node.layer->isCost() || gradients_[step.node.output].hasContributions())) {
+      runStage("backward", step, step.timers->backward, [&] { backwardStep(index, call); });
+    }
+    memos_[index].reset();
+    finish(step.firstUses);
+  }
+}
+
+void Frame::backwardStep(size_t index, Backward& call) {
+  const Plan::Step& step = plan_->steps[index];
+  const Graph::Node& node = step.node;
+  call.layouts = step.layouts;
+  call.gradients.clear();
+  for (const ValueId operand : node.operands) {
+    Parameter* parameter = plan_->values[operand].parameter;
+    Gradient* gradient = parameter != nullptr ? &parameter->gradient() : &gradients_[operand];
+    call.gradients.push_back(plan_->needsGradient[operand] ? gradient : nullptr);
+  }
+  if (!node.layer->isCost()) call.outputGradient = gradients_[node.output].take();
+  node.layer->runBackward(memos_[index], call);
+  call.outputGradient = {};
+}
+
+}  // namespace paddle

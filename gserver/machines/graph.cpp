@@ -1,0 +1,105 @@
+#include "gserver/machines/graph.h"
+
+#include <unordered_map>
+
+#include "gserver/layers/definition.h"
+#include "gserver/layers/elementwise.h"
+#include "gserver/layers/finishing.h"
+#include "gserver/machines/layer_names.h"
+
+namespace paddle {
+namespace {
+
+class GraphBuilder final : public Lowering {
+ public:
+  GraphBuilder(const ModelConfig& model, const ParameterList& parameters,
+               const std::vector<InputKind>& inputs)
+      : model_(model) {
+    for (const auto& parameter : parameters) {
+      parameters_[parameter->name()] = graph_.addValue({.parameter = parameter.get()});
+    }
+    for (int i = 0; i < model.input_layer_names_size(); ++i) {
+      graph_.inputs.push_back(graph_.addValue({}));
+      fed_[model.input_layer_names(i)] = {graph_.inputs.back(), inputs[i]};
+    }
+  }
+
+  Graph build(const std::set<std::string>& keptLayers) {
+    for (current_ = 0; current_ < model_.layers_size(); ++current_) {
+      inContext(describe(layer()), [&] { lowerLayer(); });
+    }
+    for (const std::string& name : keptLayers) graph_.kept[name] = outputOf(name).value;
+    return std::move(graph_);
+  }
+
+  ValueId input(int index) override {
+    return outputOf(layer().inputs(index).input_layer_name()).value;
+  }
+
+  ValueId weight(int index) override {
+    return parameters_.at(layer().inputs(index).input_parameter_name());
+  }
+
+  ValueId add(LayerPtr step, std::vector<ValueId> operands) override {
+    const ValueId output = graph_.addValue({});
+    graph_.nodes.push_back({std::move(step), std::move(operands), output, {current_}});
+    return output;
+  }
+
+ private:
+  struct Output {
+    ValueId value;
+    ValueShape shape;
+  };
+
+  const LayerConfig& layer() const { return model_.layers(current_); }
+
+  const Output& outputOf(const std::string& name) const {
+    const auto found = outputs_.find(name);
+    if (found == outputs_.end()) failOnUnfedLayer(name);
+    return found->second;
+  }
+
+  void lowerLayer() {
+    std::vector<ValueShape> inputs;
+    for (const auto& input : layer().inputs()) {
+      inputs.push_back(outputOf(input.input_layer_name()).shape);
+    }
+    const Inference inferred = infer(layer(), std::move(inputs));
+    const LayerType& type = layerTypes().get(layer().type());
+    if (type.role == LayerType::Role::Data) return feed(inferred.output);
+
+    ValueId value = type.lower(inferred, *this);
+    if (layer().has_bias_parameter_name()) {
+      value = add(std::make_shared<Elementwise>(ElementwiseRule::bias(inferred.bias->size)),
+                  {value, parameters_.at(layer().bias_parameter_name())});
+    }
+    if (type.hasActivation) value = addFinishingSteps(layer(), value, *this);
+    outputs_[layer().name()] = {value, inferred.output};
+  }
+
+  void feed(ValueShape shape) {
+    const auto found = fed_.find(layer().name());
+    if (found == fed_.end()) return;
+    const auto& [value, data] = found->second;
+    shape.kind = data.kind;
+    shape.sequenceLevels = data.sequenceLevels;
+    outputs_[layer().name()] = {value, shape};
+  }
+
+  const ModelConfig& model_;
+  Graph graph_;
+  int current_ = 0;
+  std::unordered_map<std::string, ValueId> parameters_;
+  std::unordered_map<std::string, std::pair<ValueId, InputKind>> fed_;
+  std::unordered_map<std::string, Output> outputs_;
+};
+
+}  // namespace
+
+Graph buildGraph(const ModelConfig& model, const ParameterList& parameters,
+                 const std::vector<InputKind>& inputs, const std::set<std::string>& keptLayers) {
+  return GraphBuilder(model, parameters, inputs).build(keptLayers);
+}
+
+}  // namespace paddle

@@ -1,0 +1,26 @@
+#include "gserver/machines/layer_names.h"
+
+#include "proto/model_config.pb.h"
+#include "utils/error.h"
+#include "utils/suggest.h"
+
+namespace paddle {
+
+std::string describe(const LayerConfig& layer) {
+  return fmt::format("layer '{}' ({})", layer.name(), layer.type());
+}
+
+void failOnUnknownLayer(const std::string& name, const ModelConfig& model) {
+  std::vector<std::string> known;
+  for (const LayerConfig& layer : model.layers()) known.push_back(layer.name());
+  throw Error(unknownName("layer", name, known));
+}
+
+void failOnUnfedLayer(const std::string& name) {
+  fail(
+      "the data layer '{}' is read, but no data feeds it; list it in inputs() (in a text config, "
+      "input_layer_names)",
+      name);
+}
+
+}  // namespace paddle

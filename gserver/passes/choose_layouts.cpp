@@ -1,0 +1,97 @@
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "gserver/passes/passes.h"
+#include "math/device.h"
+
+namespace paddle {
+namespace {
+
+constexpr Channels kPlanar;
+
+/// Copies images from the call's input order to its output order.
+class Relayout final : public LayerWith<NoMemo> {
+ public:
+  NoMemo forward(Forward& call) const override {
+    const auto [from, to] = withCounts(call.layouts);
+    relayout(call[0], from, call.newOutput(call[0].cols()), to);
+    return {};
+  }
+
+  void backward(const NoMemo& /*memo*/, Backward& call) const override {
+    const auto [from, to] = withCounts(call.layouts);
+    relayout(call.outputGradient, to, call.gradient(0), from);
+  }
+
+ private:
+  /// One side is planar, and so does not know the number of channels.
+  static Layouts withCounts(Layouts layouts) {
+    layouts.in.count = layouts.out.count = std::max(layouts.in.count, layouts.out.count);
+    return layouts;
+  }
+};
+
+/// Copies the nodes in order, deciding each one's layout from those of its operands.
+class LayoutChooser {
+ public:
+  LayoutChooser(Graph& graph, const Device& device)
+      : graph_(graph), device_(device), sources_(graph.values.size()) {}
+
+  void run() {
+    for (Graph::Node& node : std::exchange(graph_.nodes, {})) place(std::move(node));
+    for (auto& [name, value] : graph_.kept) value = inLayout(value, kPlanar, sources_[value]);
+  }
+
+ private:
+  void place(Graph::Node node) {
+    const LayoutNeeds needs = node.layer->layoutNeeds();
+    const Channels layout = inputLayout(node, needs);
+    for (ValueId& operand : node.operands) {
+      if (graph_.values[operand].parameter == nullptr)
+        operand = inLayout(operand, layout, node.sources);
+    }
+    Channels& output = graph_.values[node.output].layout = layout;
+    if (needs.kind == LayoutNeeds::Kind::Chooses) {
+      const int64_t block = device_.preferredBlock(needs.outputChannels);
+      output = block == 1 ? kPlanar : Channels{needs.outputChannels, block};
+    }
+    sources_[node.output] = node.sources;
+    graph_.nodes.push_back(std::move(node));
+  }
+
+  /// The first operand's order that the node can work in, so that this operand needs no copy.
+  Channels inputLayout(const Graph::Node& node, const LayoutNeeds& needs) const {
+    if (needs.kind == LayoutNeeds::Kind::Planar) return kPlanar;
+    for (const ValueId operand : node.operands) {
+      const Channels layout = graph_.values[operand].layout;
+      if (layout != kPlanar && (needs.inputChannels == 0 || needs.inputChannels == layout.count)) {
+        return layout;
+      }
+    }
+    return kPlanar;
+  }
+
+  ValueId inLayout(ValueId value, Channels layout, const std::vector<int>& sources) {
+    const Channels present = graph_.values[value].layout;
+    if (present == layout) return value;
+    if (present != kPlanar && layout != kPlanar) value = inLayout(value, kPlanar, sources);
+    const auto [copy, isNew] = copies_.try_emplace({value, layout.count, layout.block});
+    if (isNew) {
+      copy->second = graph_.addValue({.layout = layout});
+      graph_.nodes.push_back({std::make_shared<Relayout>(), {value}, copy->second, sources});
+    }
+    return copy->second;
+  }
+
+  Graph& graph_;
+  const Device& device_;
+  std::vector<std::vector<int>> sources_;  // of each value's producer
+  std::map<std::tuple<ValueId, int64_t, int64_t>, ValueId> copies_;
+};
+
+}  // namespace
+
+void chooseLayouts(Graph& graph, const Device& device) { LayoutChooser(graph, device).run(); }
+
+}  // namespace paddle

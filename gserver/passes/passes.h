@@ -1,0 +1,21 @@
+#pragma once
+
+#include "gserver/machines/graph.h"
+
+namespace paddle {
+
+/// Runs every pass below, in order. None changes what the graph computes, beyond rounding.
+void optimize(Graph& graph, const Device& device);
+
+/// Cross-entropy sends its gradient straight to the input of the softmax before it.
+void fuseSoftmaxWithCrossEntropy(Graph& graph);
+/// A convolution adds its bias and applies ReLU before it stores its output.
+void fuseConvolutionEpilogues(Graph& graph);
+/// Batch normalisation takes over the element-wise steps after it: shift, residual sum, activation.
+void fuseBatchNormTails(Graph& graph);
+/// A chain of element-wise steps, such as bias and activation, becomes one formula.
+void fuseElementwiseChains(Graph& graph);
+/// Images stay in the device's channel order from a convolution to the first step that cannot.
+void chooseLayouts(Graph& graph, const Device& device);
+
+}  // namespace paddle
