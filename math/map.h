@@ -44,6 +44,7 @@ inline Result maxOfAll(Tensor most) { return {std::move(most), Spread::Single, R
 /// output. The first tensor with a value for each element gives the rows and columns; without
 /// `channels`, each column is a channel. An element-wise result may be one of the operands; a
 /// reduced one not. A maximum skips NaNs.
+/// Element-wise results that share a tensor are stored in order.
 void map(const Formula& formula, const std::vector<Operand>& operands,
          const std::vector<Result>& results, Channels channels = {});
 

@@ -9,7 +9,7 @@ foreach(folder utils math parameter gserver trainer)
     continue()
   endif()
   add_executable(${folder}_test ${sources})
-  target_link_libraries(${folder}_test PRIVATE paddle GTest::gmock GTest::gtest_main)
+  target_link_libraries(${folder}_test PRIVATE paddle hwy::hwy GTest::gmock GTest::gtest_main)
   target_compile_options(${folder}_test PRIVATE -O0)  # compiles in a third of the time
   target_compile_definitions(${folder}_test PRIVATE UNITTEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)

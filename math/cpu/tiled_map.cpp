@@ -68,7 +68,8 @@ struct Tiling {
   bool channelsRepeat = false;  // every chunk of a strip has the same channels
 };
 
-/// Whether an output can be computed straight into its tensor: nothing reads that memory later.
+/// Whether an output can be computed straight into its tensor: no later instruction reads that
+/// memory, and no other output goes there.
 bool writesDirectly(const Program& program, const MapTask& task, int index) {
   const MapTask::Output& output = task.outputs[index];
   const int producer = program.producer[index];
@@ -79,7 +80,8 @@ bool writesDirectly(const Program& program, const MapTask& task, int index) {
   for (int i = 0; i < program.inputCount; ++i) {
     if (task.inputs[i].data == output.data && program.lastRead[i] > producer) return false;
   }
-  return true;
+  return std::count_if(task.outputs, task.outputs + program.outputCount,
+                       [&](const auto& other) { return other.data == output.data; }) == 1;
 }
 
 struct Tile {
