@@ -60,7 +60,7 @@ def expect_layer(value: object, argument: str = "an input") -> LayerOutput:
 
 def name_or_default(name: str | None, prefix: str) -> str:
     """`name`, or else the next of `__<prefix>_0__`, `__<prefix>_1__`, ..."""
-    if name is not None:
+    if name:
         return name
     made = current().names_made
     made[prefix] += 1
@@ -85,10 +85,12 @@ def add_layer(
         fields |= expect(layer_attr, ExtraAttr, "layer_attr", "an ExtraAttr").fields
     fields.update(name=name, type=type, active_type=active_type)
     state = current()
-    state.add_layer({**fields, "inputs": [link.fields for link in links]})
-    shape = state.builder.shape_of(name)
+    added = state.add_layer({**fields, "inputs": [link.fields for link in links]})
+    shape = state.builder.shape_of(added.name)
     parents = [link.source for link in links]
-    return LayerOutput(name, type, parents, act, shape.channels or None, size=shape.size)
+    return LayerOutput(
+        added.name, added.type, parents, act, shape.channels or None, size=shape.size
+    )
 
 
 def biased_unless_false(bias_attr: ParamAttr | bool | None) -> ParamAttr | bool:

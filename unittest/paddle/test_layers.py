@@ -201,6 +201,7 @@ def test_low_level_calls_mix_with_the_rest(config):
         ("fc_layer(x, 2, bias_attr=ParamAttr(sparse_update=True))", "only for weights"),
         ("fc_layer(x, 2, layer_attr=ExtraAttr(drop_rate=-1))", "drop_rate"),
         ("ParamAttr(initial_min=1)", "initial_max is None"),
+        ("addto_layer([])", "has no inputs"),
         ("mixed_layer(2, x)", "expected a projection"),
         ("m = mixed_layer(2, full_matrix_projection(x)); m += x", "is complete"),
         ("concat_layer([x, x], bias_attr=True)", "cannot have a bias"),

@@ -113,8 +113,6 @@ def Layer(
         "bias": isinstance(bias, Bias),
         "bias_attr": with_initial_defaults(bias.fields) if isinstance(bias, Bias) else None,
     }
-    if "num_filters" in fields:
-        layer["shared_biases"] = False
     current().add_layer(layer | fields)
 
 

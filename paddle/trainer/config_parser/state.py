@@ -43,6 +43,9 @@ class ConfigState:
         }
 
     def add_layer(self, fields: Fields) -> _core.Message:
+        if not fields["inputs"] and fields["type"] != "data":
+            # The builder would connect it to the layer before, as a text config expects.
+            raise ConfigError(f"layer {fields['name']!r} has no inputs")
         return self.builder.add_layer(given(device=self.default_device) | given(**fields))
 
     def finish(self) -> _core.Message:

@@ -18,28 +18,21 @@ from paddle.trainer_config_helpers.layer_output import (
     expect_layer,
     name_or_default,
 )
-from paddle.trainer_config_helpers.poolings import AvgPooling, BasePoolingType, MaxPooling
+from paddle.trainer_config_helpers.poolings import (
+    AvgPooling,
+    BasePoolingType,
+    CudnnAvgPooling,
+    MaxPooling,
+)
 
 __all__ = ["batch_norm_layer", "img_conv_layer", "img_pool_layer"]
 
-_POOL_CONFS: dict[str, Fields] = {
-    "max": {"pool_type": "max-projection"},
-    "average": {"pool_type": "avg-projection"},
-    "max-pool-with-mask": {"pool_type": "max-pool-with-mask"},
-    "cudnn-max-pool": {"pool_type": "cudnn-max-pool"},
-    "cudnn-avg-pool": {"pool_type": "cudnn-avg-pool"},
-    "cudnn-avg-incl-pad-pool": {"pool_type": "avg-projection", "exclude_mode": False},
-}
+# The other ways to pool an image go by their own names.
+_POOL_TYPES = {"max": "max-projection", "average": "avg-projection"}
 
 
 def _channels(input: LayerOutput, num_channels: int | None) -> int | None:
     return expect_layer(input, "input").num_filters if num_channels is None else num_channels
-
-
-def _expect_alias(argument: str, value: str | None, *types: str) -> None:
-    """These types once chose a library. They now name one layer, which runs on any device."""
-    if value is not None and value not in types:
-        raise ConfigError(f"{argument} is {value!r}, expected one of {', '.join(types)}")
 
 
 def _both_axes(field: str, x: int | Sequence[int], y: int | None) -> Fields:
@@ -77,7 +70,6 @@ def img_conv_layer(
     """A convolution and a bias; by default ReLU follows. Its sizes may also be (x, y) pairs."""
     if trans:
         raise ConfigError("transposed convolution (trans=True) is not supported")
-    _expect_alias("layer_type", layer_type, "exconv", "cudnn_conv", "mkldnn_conv")
     conf = {
         "channels": _channels(input, num_channels),
         "groups": groups,
@@ -89,7 +81,7 @@ def img_conv_layer(
     attr = expect(param_attr or ParamAttr(), ParamAttr, "param_attr", "a ParamAttr")
     weight = weight_fields(attr) if attr.distribution else attr.fields
     layer = add_layer(
-        "exconv",
+        layer_type or "exconv",
         name_or_default(name, "conv"),
         [Link(input, conv_conf=conf, param_attr=weight)],
         num_filters=num_filters,
@@ -127,7 +119,7 @@ def img_pool_layer(
 ) -> LayerOutput:
     """The maximum or the mean of each window. `exclude_mode=False` counts padding in a mean."""
     conf = {
-        **_pool_conf(pool_type or MaxPooling(), exclude_mode),
+        "pool_type": _pool_type(pool_type or MaxPooling(), exclude_mode),
         "channels": _channels(input, num_channels),
         "size_x": pool_size,
         "size_y": pool_size_y,
@@ -136,23 +128,22 @@ def img_pool_layer(
         "padding": padding,
         "padding_y": padding_y,
         "ceil_mode": ceil_mode,
+        "exclude_mode": exclude_mode,
     }
     name = name_or_default(name, "pool")
     return add_layer("pool", name, [Link(input, pool_conf=conf)], layer_attr=layer_attr)
 
 
-def _pool_conf(pooling: BasePoolingType, exclude_mode: bool | None) -> Fields:
+def _pool_type(pooling: BasePoolingType, exclude_mode: bool | None) -> str:
     expected = "MaxPooling() or AvgPooling()"
-    conf = _POOL_CONFS.get(expect(pooling, BasePoolingType, "pool_type", expected).name)
-    if conf is None or (isinstance(pooling, AvgPooling) and pooling.strategy != "average"):
+    expect(pooling, BasePoolingType, "pool_type", expected)
+    if isinstance(pooling, AvgPooling) and pooling.strategy != AvgPooling.STRATEGY_AVG:
         raise ConfigError(f"pool_type {pooling} cannot pool an image; expected {expected}")
     if isinstance(pooling, MaxPooling) and pooling.output_max_index:
         warn("output_max_index has no effect on an image")
-    if exclude_mode is None:
-        return conf
-    if "max" in pooling.name:
-        warn("exclude_mode has no effect on a maximum")
-    return {**conf, "exclude_mode": exclude_mode}
+    if exclude_mode is not None and not isinstance(pooling, AvgPooling | CudnnAvgPooling):
+        warn(f"exclude_mode has no effect on {pooling}")
+    return _POOL_TYPES.get(pooling.name, pooling.name)
 
 
 def batch_norm_layer(
@@ -170,11 +161,10 @@ def batch_norm_layer(
     use_global_stats: bool | None = None,
     mean_var_names: Sequence[str] | None = None,
 ) -> LayerOutput:
-    """Normalises each channel, or each value of a vector, over the batch. Then ReLU by default."""
-    if img3D:
-        raise ConfigError("volumes (img3D=True) are not supported")
-    aliases = ("batch_norm", "cudnn_batch_norm", "mkldnn_batch_norm")
-    _expect_alias("batch_norm_type", batch_norm_type, *aliases)
+    """Normalises each channel, or each value of a vector, over the batch. Then ReLU by default.
+
+    A channel is treated alike whatever its shape, so volumes work with or without `img3D`.
+    """
     scale = None if param_attr is None else weight_fields(param_attr)
     links = [Link(input, image_conf={"channels": _channels(input, num_channels)}, param_attr=scale)]
     if mean_var_names is not None:
@@ -182,7 +172,7 @@ def batch_norm_layer(
             raise ConfigError(f"mean_var_names is {mean_var_names!r}, expected two names")
         links += [Link(input, param_attr={"name": statistic}) for statistic in mean_var_names]
     return add_layer(
-        "batch_norm",
+        batch_norm_type or "batch_norm",
         name_or_default(name, "batch_norm"),
         links,
         epsilon=epsilon,
