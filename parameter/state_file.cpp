@@ -31,6 +31,18 @@ constexpr size_t kAlignment = 8;
 
 enum class Kind : uint32_t { Integers = 1, Doubles = 2, Text = 3, Floats = 4 };
 
+const char* nameOf(Kind kind) {
+  // clang-format off
+  switch (kind) {
+    case Kind::Integers: return "integers";
+    case Kind::Doubles: return "doubles";
+    case Kind::Text: return "text";
+    case Kind::Floats: return "floats";
+  }
+  // clang-format on
+  return "values of an unknown kind";
+}
+
 struct EntryHeader {
   Kind kind;
   uint32_t nameBytes;
@@ -165,8 +177,8 @@ class StateReader::Contents {
     const auto found = entries_.find(name);
     require(found != entries_.end(), "{} has no entry '{}'", path_.string(), name);
     const Entry& entry = found->second;
-    require(entry.kind == kind, "{}: entry '{}' holds values of kind {}; expected kind {}",
-            path_.string(), name, static_cast<uint32_t>(entry.kind), static_cast<uint32_t>(kind));
+    require(entry.kind == kind, "{}: entry '{}' holds {}; expected {}", path_.string(), name,
+            nameOf(entry.kind), nameOf(kind));
     return {reinterpret_cast<const T*>(entry.values.data()), entry.values.size() / sizeof(T)};
   }
 

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "parameter/update_formula.h"
+#include "utils/registry.h"
+
+namespace paddle {
+
+class OptimizationConfig;
+
+/// What a rule builds its step from. Any other tensor that it names is its state, and starts at 0.
+struct RuleInput {
+  UpdateBuilder& update;
+  const OptimizationConfig& config;
+  double momentum;
+  Expr value;           ///< where the step starts, after any decoupled weight decay
+  Expr gradient;        ///< masked and clipped
+  Expr gradientWithL2;  ///< the same, plus any L2 term that is part of the step
+};
+
+struct Step {
+  Expr value;
+  /// The element's own factor on the rate, if the rule has one that separate decay should share.
+  std::optional<Expr> rateFactor;
+};
+
+/// A `learning_method`.
+struct UpdateRule {
+  Step (*step)(const RuleInput& input);
+  /// The fields of the config that it reads, so that a config that gives others can be warned.
+  std::vector<std::string> settings;
+  /// If not, the rule has no use for a parameter's momentum, and L2 is always separate decay.
+  bool takesMomentumAndL2 = true;
+};
+
+const Registry<UpdateRule>& updateRules();
+
+}  // namespace paddle
