@@ -1,0 +1,161 @@
+#include "gserver/dataproviders/array_slot.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "proto/data_config.pb.h"
+#include "utils/logging.h"
+
+namespace paddle {
+namespace {
+
+constexpr int64_t kMostInferredIds = 1 << 30;
+constexpr int64_t kMostColourChannels = 4;
+
+Scaling scalingOf(const ArrayConfig& config) {
+  const Scaling scaling{config.mean(), 1 / config.std()};
+  require(std::isfinite(float(scaling.mean)) && std::isnormal(float(scaling.factor)) &&
+              scaling.factor > 0,
+          "{}: mean is {} and std is {}; expected finite numbers, and std above 0", config.file(),
+          config.mean(), config.std());
+  return scaling;
+}
+
+bool isChannelsLast(const ArrayConfig& config, const Shape& shape, const DataLayer& layer) {
+  if (config.has_channels_last()) {
+    require(!config.channels_last() || shape.rank() == 4,
+            "{}: channels_last needs an array of shape [N, H, W, C], and this is {}", config.file(),
+            shape.toString());
+    return config.channels_last();
+  }
+  if (shape.rank() != 4 || (shape[2] == layer.height && shape[3] == layer.width)) return false;
+  if (shape[1] == layer.height && shape[2] == layer.width) return true;
+  if (shape[1] <= kMostColourChannels || shape[3] > kMostColourChannels) return false;
+  warnOnce(fmt::format("{}: taking shape {} as [N, H, W, C]; set channels_last to say which it is",
+                       config.file(), shape.toString()));
+  return true;
+}
+
+/// The height and width of an array of images.
+std::optional<std::pair<int64_t, int64_t>> imageSides(const Shape& shape, bool channelsLast) {
+  if (shape.rank() == 3 || channelsLast) return std::pair(shape[1], shape[2]);
+  if (shape.rank() == 4) return std::pair(shape[2], shape[3]);
+  return std::nullopt;
+}
+
+void checkDenseShape(const std::string& file, const Shape& shape, bool channelsLast,
+                     const DataLayer& layer) {
+  require(shape.cols() == layer.size,
+          "{}: shape {} has {} values for each sample, but data layer '{}' has size {}", file,
+          shape.toString(), shape.cols(), layer.name, layer.size);
+  const auto sides = imageSides(shape, channelsLast);
+  // Three axes may also be [N, C, H * W].
+  if (!sides || layer.height * layer.width == 0 ||
+      (shape.rank() == 3 && layer.size != layer.height * layer.width)) {
+    return;
+  }
+  require(*sides == std::pair(layer.height, layer.width),
+          "{}: shape {} has images of {} x {}, but data layer '{}' has height {} and width {}",
+          file, shape.toString(), sides->first, sides->second, layer.name, layer.height,
+          layer.width);
+}
+
+void checkFinite(const std::string& file, const StoredArray& array, Scaling scaling) {
+  if (array.type().isIntegral()) return;
+  std::vector<float> row(array.shape().cols());
+  for (int64_t sample = 0; sample < array.shape().rows(); ++sample) {
+    array.type().toFloats(array.row(sample), row, scaling);
+    const size_t at = findNonFinite(row);
+    if (at == row.size()) continue;
+    fail("{}: sample {}, value {} (both from 0): found {}; expected a finite float32", file, sample,
+         at, array.type().valueAt(array.row(sample), int64_t(at)));
+  }
+}
+
+/// `advice` follows the message about a value that is no id.
+Tensor idsOf(const std::string& file, const StoredArray& array, int64_t range,
+             const std::string& advice) {
+  Tensor tensor = Tensor::empty(cpu(), {array.shape().rows()}, DType::Int64);
+  const std::span ids = tensor.host<int64_t>();
+  int64_t sample = 0;
+  try {
+    for (; sample < std::ssize(ids); ++sample) {
+      ids[sample] = toId(array.type().valueAt(array.row(sample), 0), range);
+    }
+  } catch (const Error& error) {
+    fail("{}: sample {} (from 0): {}. {}", file, sample, error.what(), advice);
+  }
+  return tensor;
+}
+
+Tensor gatherRows(const Tensor& matrix, std::span<const int64_t> rows) {
+  const auto isGap = [](int64_t row, int64_t next) { return next != row + 1; };
+  if (std::ranges::adjacent_find(rows, isGap) == rows.end()) {
+    return matrix.rowRange(rows.front(), rows.back() + 1);
+  }
+  Tensor result = Tensor::empty(cpu(), matrix.shape().withRows(std::ssize(rows)), matrix.type());
+  const int64_t rowBytes = matrix.cols() * bytesOf(matrix.type());
+  const auto* source = static_cast<const std::byte*>(matrix.address());
+  auto* target = static_cast<std::byte*>(result.address());
+  for (const int64_t row : rows) target = std::copy_n(source + row * rowBytes, rowBytes, target);
+  return result;
+}
+
+}  // namespace
+
+ArraySlot::ArraySlot(const ArrayConfig& config, const DataLayer& layer)
+    : scaling_(scalingOf(config)) {
+  ArrayFile file(config.file());
+  const Shape shape = file.shape();
+  const bool channelsLast = isChannelsLast(config, shape, layer);
+  samples_ = shape.rows();
+  if (shape.cols() == 1 && layer.size > 1) {
+    const std::string reason =
+        fmt::format("Data layer '{}' has size {}, so one value for each sample is an id",
+                    layer.name, layer.size);
+    require(scaling_ == Scaling{}, "{}: mean and std apply only to dense values. {}", config.file(),
+            reason);
+    ready_ = idsOf(config.file(), std::move(file).read(false), layer.size, reason);
+    return;
+  }
+
+  checkDenseShape(config.file(), shape, channelsLast, layer);
+  StoredArray array = std::move(file).read(channelsLast);
+  checkFinite(config.file(), array, scaling_);
+  if (array.type().isFloat32() && scaling_ == Scaling{}) {
+    ready_ = array.asFloats();
+  } else {
+    stored_ = std::move(array);
+  }
+}
+
+Tensor ArraySlot::gather(std::span<const int64_t> samples) const {
+  if (!stored_) return gatherRows(ready_, samples);
+  const int64_t width = stored_->shape().cols();
+  Tensor rows = Tensor::empty(cpu(), {std::ssize(samples), width});
+  const std::span values = rows.host<float>();
+  for (size_t i = 0; i < samples.size(); ++i) {
+    stored_->type().toFloats(stored_->row(samples[i]), values.subspan(i * width, width), scaling_);
+  }
+  return rows;
+}
+
+void inferShape(const ArrayConfig& config, DataLayer& layer) {
+  ArrayFile file(config.file());
+  const Shape shape = file.shape();
+  if (shape.cols() == 1 && file.type().isIntegral() && scalingOf(config) == Scaling{}) {
+    const Tensor ids =
+        idsOf(config.file(), std::move(file).read(false), kMostInferredIds,
+              fmt::format("To feed these as numbers, give data layer '{}' `size: 1`", layer.name));
+    // A size of 1 would make them dense.
+    layer.size = std::max<int64_t>(2, std::ranges::max(ids.host<int64_t>()) + 1);
+    return;
+  }
+  layer.size = shape.cols();
+  if (layer.height != 0 || layer.width != 0) return;
+  if (const auto sides = imageSides(shape, isChannelsLast(config, shape, layer))) {
+    std::tie(layer.height, layer.width) = *sides;
+  }
+}
+
+}  // namespace paddle

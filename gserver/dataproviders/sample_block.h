@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "gserver/dataproviders/data_provider.h"
+
+namespace paddle {
+
+/// What each sample holds for one input.
+struct SlotType {
+  std::string name;
+  bool holdsIds = false;
+  int64_t dim = 0;  ///< the width of a row; for ids, their range
+  int sequenceLevels = 0;
+};
+
+/// An entry for each sequence level, outermost first. Sequence i of a level holds the items from
+/// [i] up to [i + 1] of the next, and the items of the last are rows.
+using Nesting = std::vector<std::vector<int64_t>>;
+
+/// Some samples, stored slot by slot, so that neighbours make a batch without being copied.
+struct SampleBlock {
+  struct Column {
+    Tensor rows;
+    Nesting nesting;
+  };
+
+  std::vector<Column> columns;
+  /// What each sample adds to the size of its batch.
+  std::vector<int64_t> weights;
+
+  int64_t samples() const { return std::ssize(weights); }
+};
+
+using SharedBlock = std::shared_ptr<const SampleBlock>;
+
+/// One sample of a block, which it keeps alive.
+struct Sample {
+  SharedBlock block;
+  int64_t index = 0;
+
+  int64_t weight() const { return block->weights[index]; }
+};
+
+/// A block of these samples; there is at least one. Neighbours in one block are viewed in place.
+SampleBlock gather(std::span<const Sample> samples);
+
+Arguments toArguments(const SampleBlock& block);
+
+/// Collects the values of one slot as they are read.
+class ColumnBuilder {
+ public:
+  explicit ColumnBuilder(SlotType type);
+
+  const SlotType& type() const { return type_; }
+
+  /// Room for a dense row, valid until the next call.
+  std::span<float> addRow();
+  void addId(int64_t id) { ids_.push_back(id); }
+  /// What was added since the last sequence of this level makes one more.
+  void endSequence(int level);
+
+  /// Forgets everything after the first so many samples.
+  void truncate(int64_t samples);
+  /// Hands over what was added, and starts again.
+  SampleBlock::Column finish();
+
+ private:
+  int64_t rows() const;
+
+  SlotType type_;
+  std::vector<float> values_;
+  std::vector<int64_t> ids_;
+  Nesting nesting_;
+};
+
+}  // namespace paddle
