@@ -1,0 +1,121 @@
+#include "paddle/binding/provider_samples.h"
+
+#include <pybind11/pybind11.h>
+
+#include "paddle/binding/provider_values.h"
+
+namespace paddle::binding {
+namespace py = pybind11;
+namespace {
+
+constexpr int64_t kHeaviestSample = 1 << 30;
+
+SlotType slotTypeOf(py::handle declared, const DataLayer& layer) {
+  constexpr int kIndex = 3;  // DataType.Index
+  SlotType type{.name = layer.name,
+                .holdsIds = declared.attr("type").cast<int>() == kIndex,
+                .dim = declared.attr("dim").cast<int64_t>(),
+                .sequenceLevels = declared.attr("seq_type").cast<int>()};
+  // The layers that read ids check them against their own range, which need not be this size.
+  require(type.holdsIds || type.dim == layer.size,
+          "slot '{}' is declared with {} values in a row, but its data layer has size {}",
+          layer.name, type.dim, layer.size);
+  return type;
+}
+
+void addValue(const py::object& value, ColumnBuilder& column) {
+  try {
+    appendValue(value, column);
+  } catch (const Error& error) {
+    fail("slot '{}': {}", column.type().name, error.what());
+  }
+}
+
+}  // namespace
+
+/// Where a sample keeps its slots, and what it weighs.
+class BlockBuilder::Format {
+ public:
+  Format(py::handle setup, const std::vector<DataLayer>& inputs)
+      : weigh_(setup.attr("calc_batch_size")),
+        hasNamedSlots_(setup.attr("has_named_slots").cast<bool>()),
+        refusesExtraItems_(setup.attr("checks").cast<bool>()) {
+    for (const DataLayer& input : inputs) names_.emplace_back(input.name);
+  }
+
+  py::list inInputOrder(py::handle sample) const {
+    py::list values;
+    if (py::isinstance<py::dict>(sample)) {
+      require(hasNamedSlots_, "found a dict; expected a tuple, since input_types is a list");
+      for (size_t slot = 0; slot < names_.size(); ++slot) {
+        PyObject* value = PyDict_GetItem(sample.ptr(), names_[slot].ptr());
+        if (value == nullptr) fail("the dict has no key '{}'", std::string(names_[slot]));
+        values.append(py::handle(value));
+      }
+    } else if (names_.size() == 1) {
+      values.append(sample);
+    } else {
+      if (!py::isinstance<py::tuple>(sample) && !py::isinstance<py::list>(sample)) {
+        fail("found {}; expected a tuple of {} slots", describeValue(sample), names_.size());
+      }
+      const size_t count = py::len(sample);
+      require(count == names_.size() || (count > names_.size() && !refusesExtraItems_),
+              "found {} items; expected one for each of {} slots", count, names_.size());
+      for (size_t slot = 0; slot < names_.size(); ++slot) values.append(sample[py::int_(slot)]);
+    }
+    return values;
+  }
+
+  int64_t weightOf(const py::list& values) const {
+    if (weigh_.is_none()) return 1;
+    const py::object result = weigh_(values);
+    const int64_t weight =
+        PyIndex_Check(result.ptr()) != 0 ? PyNumber_AsSsize_t(result.ptr(), nullptr) : -1;
+    if (PyErr_Occurred() != nullptr) throw py::error_already_set();
+    if (weight >= 0 && weight <= kHeaviestSample) return weight;
+    fail("calc_batch_size gave {}; expected an int from 0 to {}", describeValue(result),
+         kHeaviestSample);
+  }
+
+ private:
+  py::object weigh_;
+  bool hasNamedSlots_;
+  bool refusesExtraItems_;
+  std::vector<py::str> names_;
+};
+
+BlockBuilder::BlockBuilder(py::handle setup, const std::vector<DataLayer>& inputs)
+    : format_(std::make_unique<Format>(setup, inputs)) {
+  const py::list types = setup.attr("types");
+  for (size_t slot = 0; slot < inputs.size(); ++slot) {
+    columns_.emplace_back(slotTypeOf(types[slot], inputs[slot]));
+  }
+}
+
+BlockBuilder::~BlockBuilder() = default;
+
+int64_t BlockBuilder::add(py::handle sample) {
+  try {
+    const py::list values = format_->inInputOrder(sample);
+    for (size_t slot = 0; slot < columns_.size(); ++slot) addValue(values[slot], columns_[slot]);
+    return weights_.emplace_back(format_->weightOf(values));
+  } catch (...) {
+    for (ColumnBuilder& column : columns_) column.truncate(std::ssize(weights_));
+    throw;
+  }
+}
+
+SharedBlock BlockBuilder::finish() {
+  if (weights_.empty()) return nullptr;
+  auto block = std::make_shared<SampleBlock>();
+  for (ColumnBuilder& column : columns_) block->columns.push_back(column.finish());
+  block->weights = std::exchange(weights_, {});
+  return block;
+}
+
+void BlockBuilder::clear() {
+  for (ColumnBuilder& column : columns_) column.truncate(0);
+  weights_.clear();
+}
+
+}  // namespace paddle::binding
