@@ -1,0 +1,110 @@
+#include "trainer/command.h"
+
+#include <gflags/gflags.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <mutex>
+#include <span>
+#include <system_error>
+
+#include "trainer/console.h"
+#include "trainer/dump_config.h"
+#include "trainer/flags.h"
+#include "trainer/job.h"
+#include "trainer/version.h"
+#include "utils/error.h"
+#include "utils/layer_stack.h"
+#include "utils/suggest.h"
+
+namespace paddle {
+namespace {
+
+using Words = std::span<const std::string>;
+
+int print(const std::string& text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    fail("cannot write the output: {}", std::generic_category().message(errno));
+  }
+  return 0;
+}
+
+struct Subcommand {
+  std::string name;
+  std::string operands;
+  std::string summary;
+  std::string details;
+  std::function<int(Words)> run;
+};
+
+std::vector<Subcommand> subcommands(const Host& host, Console& console) {
+  return {
+      {"train", " --config=FILE [FLAGS]", "Train, test or time a network, or check its gradients",
+       describeTrainFlags(),
+       [&](Words words) { return runJob(readTrainFlags(words), host, console); }},
+      {"dump_config", " CONFIG [ARGUMENTS] [--whole | --binary]",
+       "Print a config's network, with all sizes and parameters filled in",
+       "\n"
+       "  ARGUMENTS  k=v,k=v: what a Python config reads with get_config_arg\n"
+       "  --whole    Print the data and optimizer settings too: a config that train can run\n"
+       "  --binary   Write the network in protobuf's binary format\n",
+       [&](Words words) { return print(dumpConfig(words, host)); }},
+      {"version", "", "Print the version, and what this build supports", "",
+       [](Words words) {
+         require(words.empty(), "expected: paddle version");
+         return print(versionText());
+       }},
+  };
+}
+
+std::string overview(const std::vector<Subcommand>& all) {
+  std::string text = "Usage: paddle COMMAND ...\n\n";
+  for (const Subcommand& one : all) text += fmt::format("  {:<12} {}\n", one.name, one.summary);
+  return text + "\n`paddle COMMAND --help` describes one.\n";
+}
+
+const Subcommand& find(const std::vector<Subcommand>& all, const std::string& name) {
+  std::vector<std::string> names;
+  for (const Subcommand& one : all) {
+    if (one.name == name) return one;
+    names.push_back(one.name);
+  }
+  throw Error(unknownName("command", name, names));
+}
+
+bool asksForHelp(const std::string& word) {
+  return word == "--help" || word == "-help" || word == "-h";
+}
+
+int dispatch(Words words, const Host& host) {
+  const gflags::FlagSaver flagsAsTheyWere;
+  Console console;
+  const std::vector<Subcommand> all = subcommands(host, console);
+  require(!words.empty(), "no command was given\n\n{}", overview(all));
+  if (asksForHelp(words[0]) || words[0] == "help") return print(overview(all));
+
+  const Subcommand& chosen = find(all, words[0] == "--version" ? "version" : words[0]);
+  if (std::any_of(words.begin(), words.end(), asksForHelp)) {
+    return print(fmt::format("Usage: paddle {}{}\n\n{}.\n{}", chosen.name, chosen.operands,
+                             chosen.summary, chosen.details));
+  }
+  return chosen.run(words.subspan(1));
+}
+
+}  // namespace
+
+int runCommand(const std::vector<std::string>& arguments, const Host& host) {
+  static std::once_flag once;
+  std::call_once(once, installCrashHandler);
+  try {
+    return dispatch(arguments, host);
+  } catch (const std::bad_alloc&) {
+    std::fputs("paddle: error: out of memory\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "paddle: error: %s\n", error.what());
+  }
+  return 1;
+}
+
+}  // namespace paddle

@@ -1,0 +1,232 @@
+#include "trainer/flags.h"
+
+#include <gflags/gflags.h>
+#include <glog/logging.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <limits>
+
+#include "math/tensor.h"
+#include "trainer/flag_parser.h"
+#include "trainer/ignored_flags.h"
+#include "utils/error.h"
+#include "utils/suggest.h"
+
+DEFINE_string(config, "", "The config: Python, or a TrainerConfig in text format");
+DEFINE_string(config_args, "", "k=v,k=v: what a Python config reads with get_config_arg");
+DEFINE_string(job, "train", "train, test, time or checkgrad");
+DEFINE_int32(num_passes, 100, "train: how many passes; test: the end of the range of passes");
+DEFINE_int32(start_pass, 0, "The number of the first pass; continues the run in save_dir");
+DEFINE_string(init_model_path, "", "A folder of parameter files to start from, or to test");
+DEFINE_string(load_missing_parameter_strategy, "fail", "For an absent file: fail, rand or zero");
+DEFINE_string(save_dir, "", "Where checkpoints go; else the config's, or ./output/model");
+DEFINE_uint64(seed, 1, "Decides initial values, shuffling and dropout; 0 takes the clock");
+DEFINE_int32(trainer_count, 0, "Compute threads; 0 uses all cores");
+DEFINE_bool(optimize, true, "False runs the layers as written, with no fusion or change of layout");
+DEFINE_string(device, "cpu", "cpu, or isolated: a slow device for tests, with memory of its own");
+DEFINE_bool(profile, false, "At the end, print the time spent in each layer");
+DEFINE_int32(test_period, 0, "train: also test every so many batches; time: the batches to time");
+DEFINE_int32(log_period, 100, "Batches between progress lines; 0 prints none");
+DEFINE_int32(dot_period, 1, "Batches between dots; 0 prints none");
+DEFINE_bool(log_clipping, false, "Log each time a parameter's gradient is clipped");
+DEFINE_bool(log_error_clipping, false, "Log each time a layer's output gradient is clipped");
+DEFINE_bool(show_layer_stat, false, "Log statistics of every layer's output, each batch");
+
+DEFINE_int32(saving_period, 1, "Save the passes whose number is a multiple of this, and the last");
+DEFINE_int32(saving_period_by_batches, 0, "Also test and save inside a pass, this often");
+DEFINE_bool(save_only_one, false, "After each save, delete this run's previous checkpoint");
+DEFINE_int32(average_test_period, 0, "Score the averaged model on training batches, this often");
+DEFINE_int32(show_parameter_stats_period, 0, "Batches between statistics of the parameters");
+
+DEFINE_int32(test_pass, -1, "The first pass of save_dir to test");
+DEFINE_int32(test_wait, 0, "If not 0, wait for passes that are not saved yet");
+DEFINE_string(model_list, "", "A file of model folders to test, one a line");
+DEFINE_string(predict_output_dir, "", "A folder to write the network's outputs to");
+
+DEFINE_bool(feed_data, false, "Read a new batch for each step");
+DEFINE_double(checkgrad_eps, 0, "The step, as a share of the cost; 0 searches for a good one");
+
+DEFINE_int32(trainer_id, 0, "Also numbers the file in predict_output_dir");
+DEFINE_bool(with_cost, true, "Means whatever the config makes of it");
+DEFINE_bool(parallel_nn, false, "Places no layer: all run on the one device");
+DEFINE_bool(use_gpu, false, "Must be false in this build");
+DEFINE_bool(local, true, "Must be true in this build");
+
+namespace paddle {
+namespace {
+
+struct FlagGroup {
+  const char* title;
+  std::vector<std::string> names;
+  /// The one job that reads these flags, if it is not all of them.
+  std::optional<JobKind> job;
+};
+
+/// A flag is accepted only if it is listed here.
+std::vector<FlagGroup> flagGroups() {
+  return {
+      {"The job",
+       {"config", "config_args", "job", "num_passes", "start_pass", "init_model_path",
+        "load_missing_parameter_strategy", "save_dir", "saving_period", "test_period", "seed"}},
+      {"Speed", {"trainer_count", "optimize", "device", "profile"}},
+      {"The log",
+       {"log_period", "dot_period", "log_clipping", "log_error_clipping", "show_layer_stat",
+        "log_dir", "minloglevel", "v"}},
+      {"For --job=train",
+       {"saving_period_by_batches", "save_only_one", "average_test_period",
+        "show_parameter_stats_period"},
+       JobKind::Train},
+      {"For --job=test",
+       {"test_pass", "test_wait", "model_list", "predict_output_dir"},
+       JobKind::Test},
+      {"For --job=time", {"feed_data"}, JobKind::Time},
+      {"For --job=checkgrad", {"checkgrad_eps"}, JobKind::CheckGradients},
+      {"Handed to a Python config", {"trainer_id", "with_cost", "parallel_nn", "use_gpu", "local"}},
+  };
+}
+
+using GivenFlags = std::map<std::string, std::string>;
+
+template <class T>
+T choose(const char* flag, const std::string& value, const std::map<std::string, T>& choices) {
+  if (const auto found = choices.find(value); found != choices.end()) return found->second;
+  std::vector<std::string> names;
+  names.reserve(choices.size());
+  for (const auto& [name, choice] : choices) names.push_back(name);
+  fail("--{}: {}", flag, unknownName("value", value, names));
+}
+
+int within(const char* flag, int value, int least, int most = std::numeric_limits<int>::max()) {
+  require(value >= least, "--{} is {}; expected {} or more", flag, value, least);
+  require(value <= most, "--{} is {}; expected {} or less", flag, value, most);
+  return value;
+}
+
+void readJob(const GivenFlags& given, Options& options) {
+  require(!FLAGS_use_gpu, "--use_gpu=true: this build has no GPU support");
+  require(FLAGS_local, "--local=false: this build trains on one machine only");
+  options.job = choose<JobKind>("job", FLAGS_job,
+                                {{"train", JobKind::Train},
+                                 {"test", JobKind::Test},
+                                 {"time", JobKind::Time},
+                                 {"checkgrad", JobKind::CheckGradients}});
+  options.config = FLAGS_config;
+  options.configArguments = FLAGS_config_args;
+  options.trainerId = within("trainer_id", FLAGS_trainer_id, 0);
+  options.flagsForConfig = fmt::format(
+      "trainer_id={},local=1,with_cost={:d},use_gpu=0,parallel_nn={:d},use_mkldnn=0,"
+      "cudnn_version=0",
+      FLAGS_trainer_id, FLAGS_with_cost, FLAGS_parallel_nn);
+  options.passCount = within("num_passes", FLAGS_num_passes, 1);
+  options.feedData = FLAGS_feed_data;
+  require(FLAGS_checkgrad_eps >= 0 && std::isfinite(FLAGS_checkgrad_eps),
+          "--checkgrad_eps is {}; expected a small positive number", FLAGS_checkgrad_eps);
+  if (FLAGS_checkgrad_eps > 0) options.checkgradStep = FLAGS_checkgrad_eps;
+  if (given.contains("seed")) {
+    const auto now = std::chrono::system_clock::now().time_since_epoch().count();
+    options.seed = FLAGS_seed != 0 ? FLAGS_seed : now;
+  }
+}
+
+void readCheckpoints(const GivenFlags& given, Options& options) {
+  if (given.contains("init_model_path")) options.initModelPath = FLAGS_init_model_path;
+  if (given.contains("start_pass")) options.startPass = within("start_pass", FLAGS_start_pass, 0);
+  options.missingParameter = choose<MissingParameter>("load_missing_parameter_strategy",
+                                                      FLAGS_load_missing_parameter_strategy,
+                                                      {{"fail", MissingParameter::Fail},
+                                                       {"rand", MissingParameter::Randomize},
+                                                       {"zero", MissingParameter::Zero}});
+  options.saveDir = FLAGS_save_dir;
+  options.savingPeriod = within("saving_period", FLAGS_saving_period, 1);
+  options.savingPeriodByBatches =
+      within("saving_period_by_batches", FLAGS_saving_period_by_batches, 0);
+  options.saveOnlyOne = FLAGS_save_only_one;
+}
+
+void readTests(Options& options) {
+  options.testPeriod = within("test_period", FLAGS_test_period, 0);
+  options.averageTestPeriod = within("average_test_period", FLAGS_average_test_period, 0);
+  require(FLAGS_average_test_period == 0 || isDue(FLAGS_average_test_period, FLAGS_log_period),
+          "--average_test_period is {}; expected a multiple of --log_period, which is {}",
+          FLAGS_average_test_period, FLAGS_log_period);
+  options.testPass = within("test_pass", FLAGS_test_pass, -1);
+  options.waitForPasses = FLAGS_test_wait != 0;
+  options.modelList = FLAGS_model_list;
+  options.predictOutputDir = FLAGS_predict_output_dir;
+}
+
+void readLog(Options& options) {
+  options.logDir = FLAGS_log_dir;
+  options.logPeriod = within("log_period", FLAGS_log_period, 0);
+  options.dotPeriod = within("dot_period", FLAGS_dot_period, 0);
+  options.parameterStatsPeriod =
+      within("show_parameter_stats_period", FLAGS_show_parameter_stats_period, 0);
+  options.showLayerStats = FLAGS_show_layer_stat;
+  options.logClipping = FLAGS_log_clipping;
+  options.logErrorClipping = FLAGS_log_error_clipping;
+}
+
+void readSpeed(Options& options) {
+  constexpr int kMostThreads = 1024;
+  options.threads = within("trainer_count", FLAGS_trainer_count, 0, kMostThreads);
+  options.optimize = FLAGS_optimize;
+  options.profile = FLAGS_profile;
+  options.device = &choose<Device& (*)()>("device", FLAGS_device,
+                                          {{"cpu", cpu}, {"isolated", isolatedDevice}})();
+}
+
+std::vector<std::string> warningsAbout(const GivenFlags& given, const IgnoredFlags& ignored,
+                                       JobKind job) {
+  std::vector<std::string> warnings;
+  const auto add = [&](const std::string& name, const std::string& reason) {
+    if (given.contains(name)) warnings.push_back(fmt::format("--{} is ignored: {}", name, reason));
+  };
+  for (const auto& [name, flag] : ignored) add(name, flag.reason);
+  for (const FlagGroup& group : flagGroups()) {
+    if (group.job.value_or(job) == job) continue;
+    for (const std::string& name : group.names) add(name, "it is not for --job=" + FLAGS_job);
+  }
+  if (FLAGS_parallel_nn) add("parallel_nn", "all layers run on the one device");
+  return warnings;
+}
+
+}  // namespace
+
+Options readTrainFlags(std::span<const std::string> words) {
+  std::vector<std::string> defined;
+  for (const FlagGroup& group : flagGroups()) {
+    defined.insert(defined.end(), group.names.begin(), group.names.end());
+  }
+  const IgnoredFlags ignored = ignoredFlags();
+  const GivenFlags given = parseFlags(words, defined, ignored);
+
+  Options options;
+  readJob(given, options);
+  readCheckpoints(given, options);
+  readTests(options);
+  readLog(options);
+  readSpeed(options);
+  options.warnings = warningsAbout(given, ignored, options.job);
+  return options;
+}
+
+std::string describeTrainFlags() {
+  const std::map<std::string, std::string> glogFlags = {
+      {"log_dir", "Also write the log to files in this folder"},
+      {"minloglevel", "1 logs only warnings, and 2 nothing"},
+      {"v", "Log more detail, up to this level"}};
+  std::string text;
+  for (const FlagGroup& group : flagGroups()) {
+    text += fmt::format("\n{}:\n", group.title);
+    for (const std::string& name : group.names) {
+      const auto flag = gflags::GetCommandLineFlagInfoOrDie(name.c_str());
+      text += fmt::format("  --{:<37} {}\n", name + "=" + flag.default_value,
+                          glogFlags.contains(name) ? glogFlags.at(name) : flag.description);
+    }
+  }
+  return text;
+}
+
+}  // namespace paddle

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "trainer/options.h"
+
+namespace paddle {
+
+/// Reads the words that follow `paddle train`. Nothing else looks at a flag.
+Options readTrainFlags(std::span<const std::string> words);
+
+/// Each flag of `paddle train`, with its default and meaning.
+std::string describeTrainFlags();
+
+}  // namespace paddle

@@ -1,0 +1,33 @@
+#include "trainer/ignored_flags.h"
+
+namespace paddle {
+
+IgnoredFlags ignoredFlags() {
+  IgnoredFlags flags;
+  using Names = std::initializer_list<const char*>;
+  const auto add = [&](const char* reason, Names switches, Names others) {
+    for (const char* name : switches) flags[name] = {true, reason};
+    for (const char* name : others) flags[name] = {false, reason};
+  };
+
+  add("it tuned the internals of PaddlePaddle",
+      {"use_mkldnn", "use_nnpack", "nnpack_allocate_outside", "rnn_use_batch",
+       "allow_only_one_model_on_one_gpu", "thread_local_rand_use_global_seed",
+       "layer_stack_error_only_current_thread", "test_all_data_in_one_period"},
+      {"nnpack_num_threads", "pool_limit_size", "enable_grad_share", "grad_share_block_num",
+       "enable_parallel_vector", "cudnn_conv_workspace_limit_in_mb", "cuda_dir", "cudnn_dir",
+       "warpctc_dir", "lapack_dir", "profile_signal", "profile_data_file", "comment"});
+  add("set PYTHONPATH or PADDLE_PYTHON instead", {}, {"python_path", "python_bin"});
+  add("--predict_output_dir writes the outputs", {}, {"feat_file"});
+  add("the log always goes to stderr", {"logtostderr", "alsologtostderr"}, {"stderrthreshold"});
+  add("this build runs on the CPU", {}, {"gpu_id"});
+  add("no layer of this build reads it", {"prev_batch_state"},
+      {"beam_size", "diy_beam_search_prob_so", "predict_file"});
+  add("the job runs on one machine",
+      {"start_pserver", "loadsave_parameters_in_pserver", "distribute_test", "use_old_updater"},
+      {"pservers", "num_gradient_servers", "port", "ports_num", "ports_num_for_sparse", "nics",
+       "rdma_tcp"});
+  return flags;
+}
+
+}  // namespace paddle

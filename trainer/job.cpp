@@ -1,0 +1,131 @@
+#include "trainer/job.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "math/cpu/threads.h"
+#include "proto/trainer_config.pb.h"
+#include "trainer/pass_folder.h"
+#include "trainer/statistics.h"
+#include "utils/error.h"
+#include "utils/logging.h"
+
+namespace paddle {
+namespace {
+
+/// Without --config, a job runs the copy that was saved with the model that it starts from.
+std::string configPath(const Options& options) {
+  if (!options.config.empty()) return options.config;
+  std::optional<std::filesystem::path> folder;
+  if (!options.initModelPath.value_or("").empty()) {
+    folder = *options.initModelPath;
+  } else if (options.startPass) {
+    const std::string saveDir =
+        options.saveDir.empty() ? TrainerConfig().save_dir() : options.saveDir;
+    folder = folderToResume(saveDir, *options.startPass);
+  }
+  require(folder.has_value(), "no config was given; expected --config=FILE");
+  return inContext("no --config was given, and the model has no copy",
+                   [&] { return savedConfigPath(*folder); });
+}
+
+DataUse dataUseOf(JobKind job) {
+  if (job == JobKind::Train) return DataUse::Both;
+  return job == JobKind::Test ? DataUse::Test : DataUse::Training;
+}
+
+Job combine(const Options& options, const ConfigFile& file, Console& console) {
+  const TrainerConfig& config = file.config();
+  Job job{options, file, console, config.save_dir(), config.init_model_path(), config.start_pass()};
+  if (!options.saveDir.empty()) job.saveDir = options.saveDir;
+  if (options.startPass.value_or(0) > 0) job.startPass = *options.startPass;
+  // An empty flag lets a run whose config names an initial model resume from its own checkpoint.
+  if (options.initModelPath && (!options.initModelPath->empty() || job.startPass > 0)) {
+    job.initModelPath = *options.initModelPath;
+  }
+  require(!job.saveDir.empty(), "{}: save_dir is empty", file.placeOf("save_dir"));
+  require(job.startPass >= 0, "{}: start_pass is {}; expected 0 or more",
+          file.placeOf("start_pass"), job.startPass);
+  require(config.opt_config().batch_size() > 0, "{}: batch_size is {}; expected 1 or more",
+          file.placeOf("opt_config"), config.opt_config().batch_size());
+  return job;
+}
+
+void requireAbleToLearn(const NeuralNetwork& network, const std::string& path) {
+  require(network.hasCost(), "{}: the network has no cost layer, so it can learn nothing", path);
+  const ParameterList& parameters = network.getParameters();
+  require(std::any_of(parameters.begin(), parameters.end(),
+                      [](const auto& parameter) { return !parameter->isStatic(); }),
+          "{}: the network has no trainable parameter, so it can learn nothing", path);
+}
+
+}  // namespace
+
+bool Job::hasTestData() const { return file.config().has_test_data_config(); }
+
+std::unique_ptr<NeuralNetwork> Job::makeNetwork(uint64_t seed) const {
+  const NetworkOptions settings{.device = options.device,
+                                .optimize = options.optimize,
+                                .trainable = options.job != JobKind::Test,
+                                .seed = seed,
+                                .logErrorClipping = options.logErrorClipping};
+  auto network = inContext(file.path(), [&] {
+    return std::make_unique<NeuralNetwork>(file.config().model_config(), settings);
+  });
+  if (settings.trainable) requireAbleToLearn(*network, file.path());
+  if (options.showLayerStats) keepLayerOutputs(*network);
+  return network;
+}
+
+std::unique_ptr<DataProvider> Job::makeTrainingData(uint64_t seed) const {
+  const TrainerConfig& config = file.config();
+  require(config.has_data_config(), "{}: the config has no training data", file.path());
+  const ProviderOptions settings{.batchSize = config.opt_config().batch_size(),
+                                 .random = Random(seed).fork("training data")};
+  return inContext(file.placeOf("data_config"), [&] {
+    return makeDataProvider(config.data_config(), config.model_config(), settings);
+  });
+}
+
+std::unique_ptr<DataProvider> Job::makeTestData(uint64_t seed) const {
+  const TrainerConfig& config = file.config();
+  require(hasTestData(), "{}: the config has no test data", file.path());
+  const ProviderOptions settings{.batchSize = config.opt_config().batch_size(),
+                                 .isTraining = false,
+                                 .neverShuffle = options.job == JobKind::Test,
+                                 .random = Random(seed).fork("test data")};
+  return inContext(file.placeOf("test_data_config"), [&] {
+    return makeDataProvider(config.test_data_config(), config.model_config(), settings);
+  });
+}
+
+int runJob(const Options& options, const Host& host, Console& console) {
+  std::string arguments = options.flagsForConfig;
+  if (!options.configArguments.empty()) arguments += "," + options.configArguments;
+  const ConfigFile file(configPath(options), arguments, dataUseOf(options.job), host);
+
+  if (!options.logDir.empty()) console.copyTo(options.logDir);
+  for (const std::string& warning : options.warnings) warnOnce(warning);
+  file.warnIfIgnored(options.configArguments);
+  setThreadCount(options.threads > 0 ? options.threads : availableCores());
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a file past the size limit is an error like any other
+  std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends a `tee` that reads the log, before the save
+
+  const Job job = combine(options, file, console);
+  switch (options.job) {
+    case JobKind::Train:
+      return runTrainJob(job);
+    case JobKind::Test:
+      runTestJob(job);
+      break;
+    case JobKind::Time:
+      runTimeJob(job);
+      break;
+    case JobKind::CheckGradients:
+      runCheckgradJob(job);
+      break;
+  }
+  return 0;
+}
+
+}  // namespace paddle

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+
+#include "parameter/updater.h"
+#include "trainer/job.h"
+#include "trainer/job_timers.h"
+#include "trainer/tally.h"
+
+namespace paddle {
+
+/// A network with its updater: what turns one batch into new parameter values.
+class Learner {
+ public:
+  Learner(const Job& job, uint64_t seed);
+
+  NeuralNetwork& network() { return *network_; }
+  ParameterUpdater& updater() { return *updater_; }
+  JobTimers& timers() { return timers_; }
+
+  /// Counts the batch in `tally` and learns from it. A cost that is not finite is an Error, before
+  /// any update.
+  void step(const Batch& batch, Tally& tally, bool logParameters = false);
+
+ private:
+  bool logsLayers_;
+  std::unique_ptr<NeuralNetwork> network_;
+  std::unique_ptr<ParameterUpdater> updater_;
+  JobTimers timers_;
+};
+
+}  // namespace paddle

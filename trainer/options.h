@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace paddle {
+
+class Device;
+
+enum class JobKind { Train, Test, Time, CheckGradients };
+
+/// What stands in for a parameter whose file is absent.
+enum class MissingParameter { Fail, Randomize, Zero };
+
+/// The flags of `paddle train`, checked. An empty optional is a flag that was not given, and a
+/// period of 0 means never.
+struct Options {
+  JobKind job = JobKind::Train;
+  std::string config;
+  std::string configArguments;
+  /// The flags that a Python config can read, as "k=v,k=v".
+  std::string flagsForConfig;
+
+  std::optional<std::string> initModelPath;
+  MissingParameter missingParameter = MissingParameter::Fail;
+  std::optional<int> startPass;
+  int passCount = 0;
+  std::optional<uint64_t> seed;
+
+  std::string saveDir;
+  int savingPeriod = 1;
+  int savingPeriodByBatches = 0;
+  bool saveOnlyOne = false;
+
+  int testPeriod = 0;
+  int averageTestPeriod = 0;
+  int testPass = -1;
+  bool waitForPasses = false;
+  std::string modelList;
+  std::string predictOutputDir;
+  int trainerId = 0;
+
+  std::string logDir;
+  int logPeriod = 0;
+  int dotPeriod = 0;
+  int parameterStatsPeriod = 0;
+  bool showLayerStats = false;
+  bool logClipping = false;
+  bool logErrorClipping = false;
+  bool profile = false;
+
+  Device* device = nullptr;
+  int threads = 0;  ///< 0: all cores
+  bool optimize = true;
+
+  std::optional<double> checkgradStep;
+  bool feedData = false;
+
+  /// About flags that take no effect. They wait here, because a process that hands the job over to
+  /// Python must print nothing.
+  std::vector<std::string> warnings;
+};
+
+/// Whether a period, with 0 for never, ends at `count`.
+inline bool isDue(int64_t count, int period) { return period > 0 && count % period == 0; }
+
+}  // namespace paddle

@@ -1,0 +1,37 @@
+#pragma once
+
+// The names of checkpoint folders, and of the files in them.
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace paddle {
+
+inline constexpr const char* kDoneFile = "done";
+inline constexpr const char* kConfigNameFile = "path.txt";
+inline constexpr const char* kStateFile = "trainer.state";
+
+std::filesystem::path passFolder(const std::filesystem::path& saveDir, int pass);
+/// For the saves inside a pass, which count from 1.
+std::filesystem::path partFolder(const std::filesystem::path& saveDir, int pass, int64_t part);
+std::filesystem::path interruptedFolder(const std::filesystem::path& saveDir, int pass);
+
+/// Whether the folder was saved to its end.
+bool isWhole(const std::filesystem::path& folder);
+
+/// Where a run that starts at `pass` continues from. Pass 0 may need nothing; for any other it is
+/// an Error if there is no checkpoint.
+std::optional<std::filesystem::path> folderToResume(const std::filesystem::path& saveDir, int pass);
+
+/// The interrupted folders of the passes up to and including `lastPass`.
+std::vector<std::filesystem::path> interruptedFoldersUpTo(const std::filesystem::path& saveDir,
+                                                          int lastPass);
+
+std::string savedConfigPath(const std::filesystem::path& folder);
+
+/// Refuses a parameter whose name would lead out of a model's folder.
+void requireFileName(const std::string& parameter);
+
+}  // namespace paddle

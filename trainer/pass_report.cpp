@@ -1,0 +1,64 @@
+#include "trainer/pass_report.h"
+
+#include <fmt/core.h>
+#include <glog/logging.h>
+
+#include "parameter/state_file.h"
+
+namespace paddle {
+
+PassReport::PassReport(const Job& job, const NeuralNetwork& network)
+    : options_(job.options),
+      console_(job.console),
+      earlier_(network),
+      recent_(network),
+      averaged_(network) {}
+
+Tally* PassReport::averaged() {
+  const int period = options_.averageTestPeriod;
+  return period > 0 && batches_ % period >= period - options_.logPeriod ? &averaged_ : nullptr;
+}
+
+void PassReport::finishBatch() {
+  ++batches_;
+  if (isDue(batches_, options_.logPeriod)) {
+    earlier_.add(recent_);
+    LOG(INFO) << fmt::format(
+        " Batch={} samples={} AvgCost={:g} CurrentCost={:g} Eval: {} CurrentEval: {}", batches_,
+        earlier_.samples(), earlier_.averageCost(), recent_.averageCost(), earlier_.evaluation(),
+        recent_.evaluation());
+    recent_.clear();
+  } else if (isDue(batches_, options_.dotPeriod)) {
+    console_.dot();
+  }
+  if (isDue(batches_, options_.averageTestPeriod)) {
+    LOG(INFO) << fmt::format(" Averaged parameter: cost={:g} Eval: {}", averaged_.averageCost(),
+                             averaged_.evaluation());
+    averaged_.clear();
+  }
+}
+
+void PassReport::finishPass(int pass) {
+  earlier_.add(recent_);
+  LOG(INFO) << fmt::format(" Pass={} Batch={} samples={} AvgCost={:g} Eval: {}", pass, batches_,
+                           earlier_.samples(), earlier_.averageCost(), earlier_.evaluation());
+  batches_ = 0;
+  for (Tally* tally : {&earlier_, &recent_, &averaged_}) tally->clear();
+}
+
+void PassReport::save(StateWriter& state) const {
+  state.writeInteger("report/batches", batches_);
+  earlier_.save(state, "report/earlier/");
+  recent_.save(state, "report/recent/");
+  averaged_.save(state, "report/averaged/");
+}
+
+void PassReport::restore(const StateReader& state) {
+  batches_ = state.readInteger("report/batches");
+  if (batches_ == 0) return;  // between passes, the evaluators are free to change
+  earlier_.restore(state, "report/earlier/");
+  recent_.restore(state, "report/recent/");
+  averaged_.restore(state, "report/averaged/");
+}
+
+}  // namespace paddle

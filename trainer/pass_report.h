@@ -1,0 +1,38 @@
+#pragma once
+
+#include "trainer/job.h"
+#include "trainer/tally.h"
+
+namespace paddle {
+
+/// How far a training pass has come, and the lines that say so.
+class PassReport {
+ public:
+  PassReport(const Job& job, const NeuralNetwork& network);
+
+  int64_t batches() const { return batches_; }
+  int64_t samples() const { return earlier_.samples() + recent_.samples(); }
+
+  /// Where the next batch is counted. It joins the pass's figures at the next line, so that the
+  /// evaluators see each batch once.
+  Tally& recent() { return recent_; }
+  /// Where the averaged model's score on the next batch is counted; null if it is not wanted.
+  Tally* averaged();
+
+  void finishBatch();
+  /// Logs the pass's line, and starts again from nothing.
+  void finishPass(int pass);
+
+  void save(StateWriter& state) const;
+  void restore(const StateReader& state);
+
+ private:
+  const Options& options_;
+  Console& console_;
+  int64_t batches_ = 0;
+  Tally earlier_;
+  Tally recent_;
+  Tally averaged_;
+};
+
+}  // namespace paddle

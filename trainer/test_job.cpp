@@ -1,0 +1,115 @@
+// --job=test: scores saved models on the test data.
+
+#include <glog/logging.h>
+
+#include <chrono>
+#include <sstream>
+#include <thread>
+
+#include "proto/model_config.pb.h"
+#include "trainer/pass_folder.h"
+#include "trainer/starting_point.h"
+#include "trainer/tester.h"
+#include "utils/error.h"
+#include "utils/logging.h"
+
+namespace paddle {
+namespace fs = std::filesystem;
+namespace {
+
+using ModelVisitor = std::function<void(int pass, const fs::path& folder)>;
+
+void visitListedModels(const std::string& list, const ModelVisitor& visit) {
+  constexpr int64_t kLargestList = 16 << 20;
+  std::istringstream lines(readFile(list, kLargestList));
+  int count = 0;
+  for (std::string line; std::getline(lines, line);) {
+    if (line.ends_with('\r')) line.pop_back();
+    if (!line.empty()) visit(count++, line);
+  }
+  require(count > 0, "{} names no model; expected one folder a line", list);
+}
+
+void waitFor(const fs::path& folder) {
+  if (!isWhole(folder)) LOG(INFO) << "Waiting for " << folder.string();
+  while (!isWhole(folder)) std::this_thread::sleep_for(std::chrono::seconds(1));
+}
+
+void visitSavedPasses(const Job& job, const ModelVisitor& visit) {
+  const Options& options = job.options;
+  require(options.testPass >= 0,
+          "no model to test; expected --init_model_path, --model_list or --test_pass");
+  int count = 0;
+  for (int pass = options.testPass; pass < options.passCount; ++pass) {
+    if (!isDue(pass, options.savingPeriod)) continue;
+    const fs::path folder = passFolder(job.saveDir, pass);
+    if (options.waitForPasses) waitFor(folder);
+    require(isWhole(folder),
+            "{} is absent or incomplete; the passes to test end before "
+            "--num_passes, which is {}",
+            folder.string(), options.passCount);
+    visit(pass, folder);
+    ++count;
+  }
+  require(count > 0,
+          "no pass to test: none from --test_pass={} and below --num_passes={} is a multiple of "
+          "--saving_period={}",
+          options.testPass, options.passCount, options.savingPeriod);
+}
+
+void visitModels(const Job& job, const ModelVisitor& visit) {
+  const Options& options = job.options;
+  // The config's init_model_path is where its training began, so it yields to --test_pass.
+  const bool usesInitial = !job.initModelPath.empty() &&
+                           (options.testPass < 0 || !options.initModelPath.value_or("").empty());
+  if (options.testPass >= 0 && (usesInitial || !options.modelList.empty())) {
+    warnOnce("--test_pass is ignored: another flag names the model");
+  }
+  if (!options.modelList.empty()) {
+    visitListedModels(options.modelList, visit);
+  } else if (usesInitial) {
+    visit(0, job.initModelPath);
+  } else {
+    visitSavedPasses(job, visit);
+  }
+}
+
+void testModel(const Job& job, Tester& tester, int pass) {
+  const Tally& tally = tester.tally();
+  tester.start(pass);
+  while (tester.step()) {
+    if (isDue(tester.batches(), job.options.logPeriod)) {
+      LOG(INFO) << fmt::format(" Batch={} samples={} AvgCost={:g}", tester.batches(),
+                               tally.samples(), tally.averageCost());
+    } else if (isDue(tester.batches(), job.options.dotPeriod)) {
+      job.console.dot();
+    }
+  }
+  LOG(INFO) << fmt::format(" Pass={} samples={} AvgCost={:g} Eval: {}", pass, tally.samples(),
+                           tally.averageCost(), tally.evaluation());
+}
+
+}  // namespace
+
+void runTestJob(const Job& job) {
+  const Options& options = job.options;
+  const std::unique_ptr<NeuralNetwork> network = job.makeNetwork(job.seed());
+  JobTimers timers;
+  Tester tester(job, job.seed(), *network, timers);
+  std::optional<Predictions> predictions;
+  if (!options.predictOutputDir.empty()) {
+    const auto& names = network->config().output_layer_names();
+    tester.predictInto(predictions.emplace(options.predictOutputDir, options.trainerId,
+                                           std::vector(names.begin(), names.end())));
+  }
+
+  visitModels(job, [&](int pass, const fs::path& folder) {
+    loadParameters(*network, folder, options.missingParameter);
+    testModel(job, tester, pass);
+    network->onPassEnd();
+  });
+  if (predictions) predictions->finish();
+  if (options.profile) timers.log(*network);
+}
+
+}  // namespace paddle

@@ -1,0 +1,36 @@
+#include "trainer/tester.h"
+
+#include "trainer/statistics.h"
+#include "utils/error.h"
+
+namespace paddle {
+
+Tester::Tester(const Job& job, uint64_t seed, NeuralNetwork& network, JobTimers& timers)
+    : logsLayers_(job.options.showLayerStats),
+      network_(network),
+      timers_(timers),
+      data_(job.makeTestData(seed)),
+      tally_(network) {}
+
+void Tester::start(int pass) {
+  data_->startPass(pass);
+  batches_ = 0;
+  tally_.clear();
+}
+
+bool Tester::step() {
+  const std::optional<Batch> batch = timers_.nextBatch(*data_);
+  if (!batch) {
+    require(batches_ > 0, "the test data has no samples");
+    return false;
+  }
+  inContext(fmt::format("test batch {}", ++batches_), [&] {
+    const Arguments outputs = network_.forward(batch->slots, PassType::Test);
+    if (predictions_ != nullptr) predictions_->write(outputs);
+    tally_.add(network_, predictions_ != nullptr ? 0 : finiteCost(network_, outputs), batch->size);
+    if (logsLayers_) logLayerStatistics(network_);
+  });
+  return true;
+}
+
+}  // namespace paddle

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include "trainer/job.h"
+#include "trainer/job_timers.h"
+#include "trainer/predictions.h"
+#include "trainer/tally.h"
+
+namespace paddle {
+
+/// Runs the test data through a network, with the parameters as they are.
+class Tester {
+ public:
+  Tester(const Job& job, uint64_t seed, NeuralNetwork& network, JobTimers& timers);
+
+  /// From now on the outputs are written there, and count as no cost.
+  void predictInto(Predictions& predictions) { predictions_ = &predictions; }
+
+  void start(int pass);
+  /// Tests one batch; false at the end of the data.
+  bool step();
+
+  int64_t batches() const { return batches_; }
+  const Tally& tally() const { return tally_; }
+
+ private:
+  bool logsLayers_;
+  NeuralNetwork& network_;
+  JobTimers& timers_;
+  std::unique_ptr<DataProvider> data_;
+  Predictions* predictions_ = nullptr;
+  int64_t batches_ = 0;
+  Tally tally_;
+};
+
+}  // namespace paddle

@@ -1,0 +1,209 @@
+#include "trainer/trainer.h"
+
+#include <glog/logging.h>
+
+#include <limits>
+
+#include "parameter/state_file.h"
+#include "proto/trainer_config.pb.h"
+#include "trainer/pass_folder.h"
+#include "utils/error.h"
+#include "utils/logging.h"
+
+namespace paddle {
+namespace {
+
+uint64_t seedOf(const Job& job, const StateReader* state) {
+  if (state == nullptr) return job.seed();
+  const uint64_t saved = state->readInteger("trainer/seed");
+  if (job.options.seed.value_or(saved) != saved) {
+    warnOnce(fmt::format("--seed is ignored: a resumed run keeps its seed, which is {}", saved));
+  }
+  return saved;
+}
+
+std::optional<Tester> testerOf(const Job& job, uint64_t seed, Learner& learner) {
+  if (job.hasTestData()) return Tester(job, seed, learner.network(), learner.timers());
+  if (job.options.testPeriod > 0) warnOnce("--test_period is ignored: the config has no test data");
+  return std::nullopt;
+}
+
+int endPassOf(const Job& job) {
+  require(job.options.passCount <= std::numeric_limits<int>::max() - job.startPass,
+          "{} passes from pass {} are too many to number", job.options.passCount, job.startPass);
+  return job.startPass + job.options.passCount;
+}
+
+std::unique_ptr<StateReader> openState(const StartingPoint& start) {
+  if (!start.resumes) return nullptr;
+  const std::filesystem::path path = *start.folder / kStateFile;
+  if (std::filesystem::exists(path)) return std::make_unique<StateReader>(path);
+  warnOnce(fmt::format("{} has no {}: only values are loaded, and the optimizer starts afresh",
+                       start.folder->string(), kStateFile));
+  return nullptr;
+}
+
+}  // namespace
+
+int runTrainJob(const Job& job) {
+  if (job.options.averageTestPeriod > 0 && job.file.config().opt_config().average_window() <= 0) {
+    warnOnce("--average_test_period scores the raw values: the config does no model averaging");
+  }
+  const StartingPoint start = findStartingPoint(job);
+  Trainer trainer(job, start, openState(start).get());
+  return trainer.run();
+}
+
+Trainer::Trainer(const Job& job, const StartingPoint& start, StateReader* state)
+    : job_(job),
+      options_(job.options),
+      seed_(seedOf(job, state)),
+      learner_(job, seed_),
+      network_(learner_.network()),
+      updater_(learner_.updater()),
+      data_(job.makeTrainingData(seed_)),
+      tester_(testerOf(job, seed_, learner_)),
+      report_(job, network_),
+      checkpoints_(job, network_.getParameters(), updater_,
+                   [this](StateWriter& writer) { saveProgress(writer); }),
+      pass_(job.startPass),
+      endPass_(endPassOf(job)) {
+  initializeParameters(network_, start, options_.missingParameter);
+  if (start.resumes) checkpoints_.noteResumedFrom(*start.folder);
+  if (state != nullptr) {
+    restoreProgress(*state);
+  } else {
+    updater_.start();
+  }
+}
+
+void Trainer::saveProgress(StateWriter& state) const {
+  state.writeInteger("trainer/seed", seed_);
+  state.writeInteger("trainer/pass", pass_);
+  state.writeInteger("trainer/step", network_.trainingStep());
+  report_.save(state);
+}
+
+void Trainer::restoreProgress(StateReader& state) {
+  const int64_t savedPass = state.readInteger("trainer/pass");
+  require(savedPass == pass_, "{} continues at pass {}, not {}", state.path().string(), savedPass,
+          pass_);
+  network_.setTrainingStep(state.readInteger("trainer/step"));
+  report_.restore(state);
+  updater_.restore(state);
+}
+
+int Trainer::run() {
+  LOG(INFO) << fmt::format("Training passes {} to {}, with seed {}", pass_, endPass_ - 1, seed_);
+  const StopSignals stop;
+  try {
+    while (pass_ < endPass_ && trainBatches(stop)) finishPass(stop);
+    if (pass_ < endPass_) saveInterrupted();
+  } catch (const Error& error) {
+    fail("{}\n{}", error.what(), lastGoodCheckpoint());
+  }
+  if (options_.profile) learner_.timers().log(network_);
+  constexpr int kEndedBySignal = 128;
+  return stop.received() != 0 ? kEndedBySignal + stop.received() : 0;
+}
+
+bool Trainer::trainBatches(const StopSignals& stop) {
+  if (stop.received() != 0) return false;
+  data_->startPass(pass_);
+  skipFinishedBatches();
+  while (stop.received() == 0) {
+    const std::optional<Batch> batch = learner_.timers().nextBatch(*data_);
+    if (!batch) {
+      require(report_.batches() > 0, "pass {}: the training data has no samples", pass_);
+      return true;
+    }
+    // Not before there is a batch, so that a save with none done is a save between passes.
+    if (report_.batches() == 0) updater_.startPass(pass_);
+    trainBatch(*batch);
+    testAndSaveInsidePass(stop);
+  }
+  return false;
+}
+
+void Trainer::skipFinishedBatches() {
+  int64_t samples = 0;
+  for (int64_t skipped = 0; skipped < report_.batches(); ++skipped) {
+    const std::optional<Batch> batch = data_->next();
+    if (!batch) break;
+    samples += batch->size;
+  }
+  require(samples == report_.samples(),
+          "cannot resume inside pass {}: its first {} batches had {} samples, and now have {}; the "
+          "data or batch_size has changed",
+          pass_, report_.batches(), report_.samples(), samples);
+}
+
+void Trainer::trainBatch(const Batch& batch) {
+  const int64_t number = report_.batches() + 1;
+  try {
+    if (Tally* averaged = report_.averaged()) {
+      updater_.useAverages();
+      averaged->add(network_, costOf(network_.forward(batch.slots, PassType::Test)), batch.size);
+      updater_.useRawValues();
+    }
+    learner_.step(batch, report_.recent(), isDue(number, options_.parameterStatsPeriod));
+  } catch (const Error& error) {
+    fail("pass {}, batch {}: {}", pass_, number, error.what());
+  }
+  report_.finishBatch();
+}
+
+void Trainer::testAndSaveInsidePass(const StopSignals& stop) {
+  if (isDue(report_.batches(), options_.testPeriod)) test(pass_, stop);
+  // As in PaddlePaddle, these come one batch after each multiple.
+  const int64_t before = report_.batches() - 1;
+  if (before > 0 && isDue(before, options_.savingPeriodByBatches)) {
+    test(pass_, stop);
+    updater_.catchUp();
+    checkpoints_.savePart(pass_, before / options_.savingPeriodByBatches);
+  }
+}
+
+void Trainer::finishPass(const StopSignals& stop) {
+  const int finished = pass_++;
+  network_.onPassEnd();
+  updater_.finishPass();
+  report_.finishPass(finished);
+  test(finished, stop);
+  if (isDue(finished, options_.savingPeriod) || pass_ == endPass_) {
+    updater_.catchUp();
+    checkpoints_.savePass(finished);
+  }
+}
+
+void Trainer::test(int pass, const StopSignals& stop) {
+  if (!tester_) return;
+  updater_.catchUp();  // also for a test that is given up, since it changes the values
+  updater_.useAverages();
+  bool isFinished = false;
+  inContext(fmt::format("pass {}", pass), [&] {
+    tester_->start(pass);
+    while (!isFinished && stop.received() == 0) isFinished = !tester_->step();
+  });
+  updater_.useRawValues();
+  if (!isFinished) return;
+  const Tally& tally = tester_->tally();
+  LOG(INFO) << fmt::format(" Test samples={} cost={:g} Eval: {}", tally.samples(),
+                           tally.averageCost(), tally.evaluation());
+}
+
+/// With no catch-up, which an uninterrupted run would not have made here.
+void Trainer::saveInterrupted() {
+  checkpoints_.saveInterrupted(pass_);
+  LOG(WARNING) << fmt::format(
+      "Stopped after {} batches of pass {}. To continue, repeat the command with "
+      "--start_pass={} --num_passes={}",
+      report_.batches(), pass_, pass_, endPass_ - pass_);
+}
+
+std::string Trainer::lastGoodCheckpoint() const {
+  if (!checkpoints_.latest()) return "This run has saved no checkpoint.";
+  return "The last good checkpoint is " + checkpoints_.latest()->string();
+}
+
+}  // namespace paddle

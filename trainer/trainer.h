@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "trainer/checkpoints.h"
+#include "trainer/learner.h"
+#include "trainer/pass_report.h"
+#include "trainer/starting_point.h"
+#include "trainer/stop_signals.h"
+#include "trainer/tester.h"
+
+namespace paddle {
+
+/// The train job: passes over the data, with their reports, tests and checkpoints.
+class Trainer {
+ public:
+  /// `state` is that of the checkpoint which `start` resumes, if it has one.
+  Trainer(const Job& job, const StartingPoint& start, StateReader* state);
+
+  /// Returns the exit status.
+  int run();
+
+ private:
+  void restoreProgress(StateReader& state);
+  void saveProgress(StateWriter& state) const;
+
+  /// Returns false if a signal ended the pass early.
+  bool trainBatches(const StopSignals& stop);
+  void skipFinishedBatches();
+  void trainBatch(const Batch& batch);
+  void testAndSaveInsidePass(const StopSignals& stop);
+  void finishPass(const StopSignals& stop);
+  void test(int pass, const StopSignals& stop);
+  void saveInterrupted();
+  std::string lastGoodCheckpoint() const;
+
+  const Job& job_;
+  const Options& options_;
+  uint64_t seed_;
+  Learner learner_;
+  NeuralNetwork& network_;
+  ParameterUpdater& updater_;
+  std::unique_ptr<DataProvider> data_;
+  std::optional<Tester> tester_;
+  PassReport report_;
+  Checkpoints checkpoints_;
+  /// The pass of the next batch, and the first that this run will not reach.
+  int pass_;
+  int endPass_;
+};
+
+}  // namespace paddle
