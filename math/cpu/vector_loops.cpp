@@ -6,8 +6,7 @@
 
 #include "math/cpu/threads.h"
 
-// Highway includes this file again for each instruction set. These two add nothing for floats.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_DL)
+// Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "math/cpu/vector_loops.cpp"
 // clang-format off
@@ -18,6 +17,8 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace paddle::HWY_NAMESPACE {
+namespace {
+
 namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::CappedTag<float, kChunk>;
@@ -145,6 +146,7 @@ float maxOfValues(const float* values, int count) {
 
 int64_t target() { return HWY_TARGET; }
 
+}  // namespace
 }  // namespace paddle::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -1,0 +1,4 @@
+find_package(benchmark REQUIRED)
+
+add_executable(kernel_benchmark kernel_benchmark.cpp)
+target_link_libraries(kernel_benchmark PRIVATE paddle benchmark::benchmark_main)

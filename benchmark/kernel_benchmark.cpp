@@ -1,0 +1,86 @@
+// The hot primitives, one at a time, at the sizes of small image and dense networks.
+
+#include <benchmark/benchmark.h>
+
+#include "math/cpu/threads.h"
+#include "math/device.h"
+
+namespace paddle {
+namespace {
+
+using E = const Expr&;
+
+Tensor randomTensor(const Shape& shape) {
+  Tensor tensor = Tensor::empty(cpu(), shape);
+  fillUniform(tensor, Random(1));
+  return tensor;
+}
+
+template <class Kernel>
+void measure(benchmark::State& state, const char* unit, int64_t perCall, const Kernel& kernel) {
+  const FlushDenormals flush;
+  for ([[maybe_unused]] auto iteration : state) kernel();
+  state.counters[unit] = {static_cast<double>(perCall),
+                          benchmark::Counter::kIsIterationInvariantRate};
+}
+
+void product(benchmark::State& state) {
+  const Tensor left = randomTensor({state.range(0), state.range(1)});
+  const Tensor right = randomTensor({state.range(1), state.range(2)});
+  const Tensor result = randomTensor({state.range(0), state.range(2)});
+  measure(state, "flop", 2 * left.size() * right.cols(), [&] { multiply(left, right, result); });
+}
+BENCHMARK(product)
+    ->ArgNames({"rows", "depth", "cols"})
+    ->Args({3, 5, 4})
+    ->Args({1, 784, 512})
+    ->Args({16, 256, 1024})
+    ->Args({128, 256, 10})
+    ->Args({128, 784, 512})
+    ->Args({784, 128, 512})
+    ->UseRealTime();
+
+/// Stages 0, 1 and 2 are forward, the input's gradient and the weights' gradient, for 64 images.
+/// The operations counted are those of the direct method.
+void convolution(benchmark::State& state) {
+  const int64_t channels = state.range(0);
+  const int64_t filters = state.range(1);
+  const int64_t side = state.range(2);
+  const int64_t window = state.range(3);
+  Convolution shape;
+  shape.in = {channels, channels < 8 ? 1 : cpu().preferredBlock(channels)};
+  shape.out = {filters, cpu().preferredBlock(filters)};
+  shape.y = shape.x = {.input = side, .output = side, .window = window, .padding = window / 2};
+  const Tensor x = randomTensor({64, shape.inputSize()});
+  const Tensor w = randomTensor({shape.weightCount()});
+  const Tensor y = randomTensor({64, shape.outputSize()});
+  measure(state, "flop", 2 * y.size() * w.size() / filters, [&] {
+    if (state.range(4) == 0) convolve(shape, x, w, {}, y);
+    if (state.range(4) == 1) convolveBackwardInput(shape, y, w, x);
+    if (state.range(4) == 2) convolveBackwardWeights(shape, x, y, w);
+  });
+}
+BENCHMARK(convolution)
+    ->ArgNames({"channels", "filters", "side", "window", "stage"})
+    ->ArgsProduct({{3}, {32}, {32}, {3, 5}, {0, 2}})
+    ->ArgsProduct({{16}, {16}, {32}, {3}, {0, 1, 2}})
+    ->ArgsProduct({{32}, {32}, {16}, {3, 5}, {0, 1, 2}})
+    ->ArgsProduct({{64}, {64}, {8}, {3}, {0, 1, 2}})
+    ->ArgsProduct({{256}, {256}, {14}, {3}, {0, 1, 2}})
+    ->ArgsProduct({{512}, {512}, {4}, {3}, {0, 1, 2}})
+    ->UseRealTime();
+
+void scaleShiftRelu(benchmark::State& state) {
+  static const Formula kFormula = Formula::of([](E x, E a, E b) { return max(x * a + b, 0); });
+  const Channels channels{16, state.range(0)};
+  const Tensor x = randomTensor({64, 16 * 1024});
+  const Tensor y = randomTensor(x.shape());
+  const Operand factors = perChannel(randomTensor({channels.count}));
+  measure(state, "elements", x.size(), [&] {
+    map(kFormula, {x, factors, factors}, {y}, channels);
+  });
+}
+BENCHMARK(scaleShiftRelu)->ArgName("block")->Arg(1)->Arg(8)->Arg(16)->UseRealTime();
+
+}  // namespace
+}  // namespace paddle

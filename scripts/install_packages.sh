@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Installs what building, testing and the examples need on Debian 12, and any packages named.
+set -euo pipefail
+
+packages=(
+  g++ cmake ninja-build ccache pkg-config
+  libopenblas-openmp-dev libdnnl-dev ocl-icd-opencl-dev libhwy-dev
+  libprotobuf-dev protobuf-compiler libgflags-dev libgoogle-glog-dev libfmt-dev
+  libboost-iostreams-dev zlib1g-dev libxxhash-dev librandom123-dev
+  python3-dev python3-numpy pybind11-dev
+  libgtest-dev libgmock-dev libbenchmark-dev python3-pytest
+  dataset-fashion-mnist
+  "$@"
+)
+
+as_root=()
+[ "$(id -u)" -eq 0 ] || as_root=(sudo)
+"${as_root[@]}" apt-get update
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  apt-get install --yes --no-install-recommends "${packages[@]}"

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Every linter, on all the code.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+files() { git ls-files --cached --others --exclude-standard -- "$@"; }
+
+tools=build-lint/venv
+/usr/bin/python3 -m venv "$tools"
+"$tools/bin/pip" install --quiet ruff==0.17.8 mypy==2.5.0
+
+"$tools/bin/python" scripts/check_includes.py
+"$tools/bin/ruff" check .
+"$tools/bin/ruff" format --check .
+"$tools/bin/mypy"
+files '*.h' '*.cpp' '*.cu' | xargs clang-format --dry-run --Werror
+
+cmake --preset lint >/dev/null
+cmake --build build-lint --target proto_headers
+files '*.cpp' | xargs -P "$(nproc)" -n 4 clang-tidy --quiet -p build-lint 2>&1 |
+  { grep -v 'warnings\? generated\.$' || true; }
