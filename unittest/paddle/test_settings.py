@@ -1,7 +1,9 @@
 """Parameter attributes, training settings and data sources."""
 
 import pickle
+import re
 
+import numpy as np
 import pytest
 
 NETWORK = '\noutputs(fc_layer(data_layer("x", 4), 2, name="fc"))'
@@ -146,3 +148,21 @@ def test_what_has_no_effect_warns(config, call):
     (warning,) = config.dump(call + NETWORK).log.splitlines()
     assert "conf.py:2: " in warning
     assert "no effect" in warning
+
+
+def test_a_config_trains_from_arrays(paddle):
+    points = np.random.default_rng(0).normal(size=(64, 2)).astype(np.float32)
+    np.save(paddle.folder / "x.npy", points)
+    np.save(paddle.folder / "label.npy", (points[:, 0] > 0).astype(np.int64))
+    paddle.write(
+        "conf.py",
+        """from paddle.trainer_config_helpers import *
+files = {"x": "x.npy", "label": "label.npy"}
+define_array_data_sources(files, files)
+settings(8, learning_rate=0.1)
+guess = fc_layer(data_layer("x", 2), 2, SoftmaxActivation())
+outputs(classification_cost(guess, data_layer("label", 2)))
+""",
+    )
+    log = paddle.succeed("train", "--config=conf.py", "--num_passes=5").stderr
+    assert float(re.findall(r"Test .*evaluator=(\S+)", log)[-1]) < 0.1
