@@ -26,6 +26,18 @@ Config configOf(const py::dict& fields, const char* kind) {
   return config;
 }
 
+/// Not `register_exception`, which loses a message that quotes bytes that are not UTF-8.
+void bindError(py::module_& module) {
+  static const py::handle kType = py::exception<Error>(module, "Error").release();
+  py::register_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(std::move(thrown));
+    } catch (const Error& error) {
+      PyErr_SetObject(kType.ptr(), textOf(error.what()).ptr());
+    }
+  });
+}
+
 void bindModelBuilder(py::module_& module) {
   py::class_<ValueShape>(module, "ValueShape")
       .def_readonly("size", &ValueShape::size)
@@ -81,7 +93,7 @@ int runInPython(const py::list& words, const py::function& parse) {
 }  // namespace
 
 PYBIND11_MODULE(_core, module) {
-  py::register_exception<Error>(module, "Error");
+  bindError(module);
   bindMessage(module);
   bindModelBuilder(module);
   module.def("run_command", &runInPython, py::arg("arguments"), py::arg("parse_config"));

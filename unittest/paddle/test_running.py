@@ -51,6 +51,11 @@ def test_a_mistake_names_its_line(config, line, message):
     assert len(rest) <= 16
 
 
+def test_an_error_may_quote_bytes_that_are_not_text(paddle):
+    paddle.write("conf.py", 'Layer("y", "addto", inputs="caf\\udce9")')
+    assert "'café'" in paddle.fail("dump_config", "conf.py", encoding="latin-1")
+
+
 def test_python_2_syntax_gets_advice(config):
     report = config.error('print "hello"')
     assert "conf.py:2: SyntaxError" in report
