@@ -47,9 +47,9 @@ class BlockBuilder::Format {
     py::list values;
     if (py::isinstance<py::dict>(sample)) {
       require(hasNamedSlots_, "found a dict; expected a tuple, since input_types is a list");
-      for (size_t slot = 0; slot < names_.size(); ++slot) {
-        PyObject* value = PyDict_GetItem(sample.ptr(), names_[slot].ptr());
-        if (value == nullptr) fail("the dict has no key '{}'", std::string(names_[slot]));
+      for (const py::str& name : names_) {
+        PyObject* value = PyDict_GetItem(sample.ptr(), name.ptr());
+        if (value == nullptr) fail("the dict has no key '{}'", std::string(name));
         values.append(py::handle(value));
       }
     } else if (names_.size() == 1) {
