@@ -140,17 +140,20 @@ class GradientChecker {
   }
 
   /// A right gradient can fail a probe: the step may span a bend, or the values may sit on a kink,
-  /// as a zero bias puts a ReLU on one. So this tries shorter steps, from a point nearby. A wrong
+  /// as a zero bias puts a ReLU on one. So this tries shorter steps, from points nearby. A wrong
   /// gradient is wrong there too.
   Probe search(Parameter& parameter, const Values& original, Probe best) {
-    constexpr int kStepsTried = 6;
-    const Values shift =
-        uniformNoise(random_.fork("shift").fork(parameter.name()), original.size());
-    const Line line = lineThrough(parameter, moved(original, farthestMoveOf(original), shift));
-    double step = firstStep(line);
-    for (int tried = 0; tried < kStepsTried && !best.agrees(); ++tried, step /= 3) {
-      const Probe found = probe(parameter, line, step);
-      if (std::abs(found.diff()) < std::abs(best.diff()) || std::isnan(best.diff())) best = found;
+    constexpr int kPointsTried = 4;
+    constexpr int kStepsTried = 5;
+    for (int point = 0; point < kPointsTried && !best.agrees(); ++point) {
+      const Values shift =
+          uniformNoise(random_.fork(parameter.name()).fork(point), original.size());
+      const Line line = lineThrough(parameter, moved(original, farthestMoveOf(original), shift));
+      double step = firstStep(line);
+      for (int tried = 0; tried < kStepsTried && !best.agrees(); ++tried, step /= 3) {
+        const Probe found = probe(parameter, line, step);
+        if (std::abs(found.diff()) < std::abs(best.diff()) || std::isnan(best.diff())) best = found;
+      }
     }
     return best;
   }

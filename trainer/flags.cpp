@@ -73,7 +73,7 @@ std::vector<FlagGroup> flagGroups() {
       {"Speed", {"trainer_count", "optimize", "device", "profile"}},
       {"The log",
        {"log_period", "dot_period", "log_clipping", "log_error_clipping", "show_layer_stat",
-        "log_dir", "minloglevel", "v"}},
+        "log_dir", "minloglevel"}},
       {"For --job=train",
        {"saving_period_by_batches", "save_only_one", "average_test_period",
         "show_parameter_stats_period"},
@@ -215,8 +215,7 @@ Options readTrainFlags(std::span<const std::string> words) {
 std::string describeTrainFlags() {
   const std::map<std::string, std::string> glogFlags = {
       {"log_dir", "Also write the log to files in this folder"},
-      {"minloglevel", "1 logs only warnings, and 2 nothing"},
-      {"v", "Log more detail, up to this level"}};
+      {"minloglevel", "1 logs only warnings, and 2 nothing"}};
   std::string text;
   for (const FlagGroup& group : flagGroups()) {
     text += fmt::format("\n{}:\n", group.title);

@@ -20,6 +20,7 @@ IgnoredFlags ignoredFlags() {
   add("set PYTHONPATH or PADDLE_PYTHON instead", {}, {"python_path", "python_bin"});
   add("--predict_output_dir writes the outputs", {}, {"feat_file"});
   add("the log always goes to stderr", {"logtostderr", "alsologtostderr"}, {"stderrthreshold"});
+  add("the log has one level of detail", {}, {"v", "vmodule"});
   add("this build runs on the CPU", {}, {"gpu_id"});
   add("no layer of this build reads it", {"prev_batch_state"},
       {"beam_size", "diy_beam_search_prob_so", "predict_file"});
