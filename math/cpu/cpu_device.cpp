@@ -2,6 +2,7 @@
 #include "math/cpu/onednn.h"
 #include "math/cpu/plain_device.h"
 #include "math/cpu/tiled_map.h"
+#include "math/cpu/winograd.h"
 
 namespace paddle {
 namespace {
@@ -27,18 +28,23 @@ class CpuDevice final : public PlainDevice {
 
   void convolve(const Convolution& shape, const Tensor& input, const Tensor& weights,
                 const Epilogue& epilogue, const Tensor& output) override {
-    onednn::convolve(shape, input, weights, epilogue, output);
+    const auto run = winograd::suits(shape, input.rows()) ? winograd::convolve : onednn::convolve;
+    run(shape, input, weights, epilogue, output);
   }
 
   void convolveBackwardInput(const Convolution& shape, const Tensor& outputGradient,
                              const Tensor& weights, const Tensor& inputGradient) override {
-    onednn::convolveBackwardInput(shape, outputGradient, weights, inputGradient);
+    const auto run = winograd::suits(shape, inputGradient.rows()) ? winograd::convolveBackwardInput
+                                                                  : onednn::convolveBackwardInput;
+    run(shape, outputGradient, weights, inputGradient);
   }
 
   void convolveBackwardWeights(const Convolution& shape, const Tensor& input,
                                const Tensor& outputGradient,
                                const Tensor& weightGradient) override {
-    onednn::convolveBackwardWeights(shape, input, outputGradient, weightGradient);
+    const auto run = winograd::suits(shape, input.rows()) ? winograd::convolveBackwardWeights
+                                                          : onednn::convolveBackwardWeights;
+    run(shape, input, outputGradient, weightGradient);
   }
 
   Tensor pool(const Pooling& shape, const Tensor& input, bool forBackward,

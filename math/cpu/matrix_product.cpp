@@ -3,6 +3,7 @@
 #include <cblas.h>
 #include <oneapi/dnnl/dnnl.h>
 
+#include "math/cpu/packed_product.h"
 #include "math/device.h"
 #include "utils/error.h"
 
@@ -18,6 +19,7 @@ bool suitsOpenBlas(int64_t rows, int64_t cols, int64_t depth) {
 }  // namespace
 
 void multiplyOnCpu(const Factor& left, const Factor& right, const Target& product) {
+  if (suitsPackedProduct(left, right)) return multiplyPacked(left, right, product);
   const int64_t rows = left.rows();
   const int64_t cols = right.cols();
   const int64_t depth = left.cols();

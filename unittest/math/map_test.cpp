@@ -1,27 +1,15 @@
-#include <hwy/targets.h>
-
 #include <limits>
 
 #include "math/cpu/threads.h"
 #include "math/primitives.h"
 #include "unittest/draws.h"
+#include "unittest/math/instruction_sets.h"
 #include "unittest/support.h"
 
 namespace paddle::test {
 namespace {
 
 using E = const Expr&;
-
-/// Runs `check` once with each instruction set that was compiled and that this machine has.
-template <class Check>
-void forEachInstructionSet(const Check& check) {
-  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target | HWY_STATIC_TARGET);
-    SCOPED_TRACE(hwy::TargetName(target));
-    check();
-  }
-  hwy::SetSupportedTargetsForTest(0);
-}
 
 TEST(Formula, SharesCommonPartsAndFusesMultiplyAdd) {
   const Formula formula = Formula::of([](E a, E, E c) {

@@ -2,23 +2,26 @@
 
 #include <functional>
 
+#include "math/cpu/threads.h"
+#include "math/cpu/winograd.h"
 #include "math/device.h"
 #include "unittest/draws.h"
+#include "unittest/math/instruction_sets.h"
 #include "unittest/support.h"
 
 namespace paddle::test {
 namespace {
 
 /// Runs the same seeded trials with the tuned kernels and with the plain ones.
-void expectDevicesAgree(int trials,
-                        const std::function<std::vector<Tensor>(Draws&, Device&)>& run) {
+void expectDevicesAgree(int trials, const std::function<std::vector<Tensor>(Draws&, Device&)>& run,
+                        float tolerance = 1e-4F) {
   for (int seed = 0; seed < trials; ++seed) {
     Draws first(seed);
     Draws second(seed);
     const std::vector<Tensor> tuned = run(first, cpu());
     const std::vector<Tensor> plain = run(second, isolatedDevice());
     for (size_t i = 0; i < tuned.size(); ++i) {
-      ASSERT_TRUE(allClose(tuned[i], plain[i], 1e-4F)) << "seed " << seed << ", result " << i;
+      ASSERT_TRUE(allClose(tuned[i], plain[i], tolerance)) << "seed " << seed << ", result " << i;
     }
   }
 }
@@ -47,6 +50,21 @@ Slide drawSlide(Draws& draws, int64_t mostDilation) {
   return slide;
 }
 
+std::vector<Tensor> convolveEveryWay(const Convolution& shape, int64_t images, Draws& draws,
+                                     Device& device) {
+  const Tensor x = drawTensor(draws, device, {images, shape.inputSize()});
+  const Tensor w = drawTensor(draws, device, {shape.weightCount()});
+  const Tensor g = drawTensor(draws, device, {images, shape.outputSize()});
+  const Target y = drawTarget(draws, device, g.shape());
+  const Target dx = drawTarget(draws, device, x.shape());
+  const Target dw = drawTarget(draws, device, w.shape());
+  const Tensor bias = draws.oneIn(2) ? drawTensor(draws, device, {shape.out.count}) : Tensor();
+  convolve(shape, x, w, {bias, draws.oneIn(2)}, y);
+  convolveBackwardInput(shape, g, w, dx);
+  convolveBackwardWeights(shape, x, g, dw);
+  return {y.tensor, dx.tensor, dw.tensor};
+}
+
 TEST(Multiply, GivesTheProduct) {
   const Tensor a = Tensor::of<float>({1, 2, 3, 4, 5, 6}).reshaped({2, 3});
   const Tensor product = Tensor::of<float>({100, 0, 0, 0}).reshaped({2, 2});
@@ -73,6 +91,21 @@ TEST(Multiply, AgreesWithThePlainForm) {
   });
 }
 
+TEST(Multiply, PacksAndSplitsLargeMatricesEachWay) {
+  setThreadCount(3);
+  for (const Shape& lengths : {Shape{13, 450, 288}, Shape{230, 40, 288}, Shape{100, 700, 16}}) {
+    expectDevicesAgree(6, [&](Draws& draws, Device& device) {
+      const Tensor left = drawTensor(draws, device, {lengths[0], lengths[1]});
+      const Tensor right = drawTensor(draws, device, {lengths[1], lengths[2]});
+      const Tensor wide = drawTensor(draws, device, {lengths[0], lengths[2] + 1});
+      multiply(draws.oneIn(2) ? Factor(left) : transposed(left.reshaped({lengths[1], lengths[0]})),
+               right, {wide.columnRange(0, lengths[2]), draws.among({Write::Assign, Write::Add})});
+      return std::vector{wide};
+    });
+  }
+  setThreadCount(availableCores());
+}
+
 TEST(Convolve, IsACrossCorrelationWithZeroPadding) {
   Convolution shape;
   shape.in.count = shape.out.count = 1;
@@ -94,19 +127,32 @@ TEST(Convolve, AgreesWithThePlainForm) {
     shape.out = drawLayout(draws, shape.groups * perGroup());
     shape.y = drawSlide(draws, draws.among({1, 1, 2}));
     shape.x = drawSlide(draws, draws.among({1, 1, 2}));
-    const int64_t images = draws.between(0, 3);
-    const Tensor x = drawTensor(draws, device, {images, shape.inputSize()});
-    const Tensor w = drawTensor(draws, device, {shape.weightCount()});
-    const Tensor g = drawTensor(draws, device, {images, shape.outputSize()});
-    const Target y = drawTarget(draws, device, g.shape());
-    const Target dx = drawTarget(draws, device, x.shape());
-    const Target dw = drawTarget(draws, device, w.shape());
-    const Tensor bias = draws.oneIn(2) ? drawTensor(draws, device, {shape.out.count}) : Tensor();
-    convolve(shape, x, w, {bias, draws.oneIn(2)}, y);
-    convolveBackwardInput(shape, g, w, dx);
-    convolveBackwardWeights(shape, x, g, dw);
-    return std::vector{y.tensor, dx.tensor, dw.tensor};
+    return convolveEveryWay(shape, draws.between(0, 3), draws, device);
   });
+}
+
+TEST(Winograd, AgreesWithThePlainForm) {
+  const auto run = [](Draws& draws, Device& device) {
+    const auto drawBlocked = [&] {
+      const int64_t count = draws.oneIn(5) ? 32 : cpu().preferredBlock(48);
+      return Channels{count, draws.oneIn(3) ? count : cpu().preferredBlock(count)};
+    };
+    Convolution shape;
+    shape.in = drawBlocked();
+    shape.out = drawBlocked();
+    const int64_t window = draws.among({3, 5});
+    for (Slide* slide : {&shape.y, &shape.x}) {
+      *slide = {
+          .output = draws.among({7, 8, 10}), .window = window, .padding = draws.between(0, 4)};
+      slide->input = slide->output + window - 1 - 2 * slide->padding;
+    }
+    int64_t images = 1;
+    while (!winograd::suits(shape, images)) ++images;
+    setThreadCount(static_cast<int>(draws.between(2, 3)));
+    return convolveEveryWay(shape, images, draws, device);
+  };
+  forEachInstructionSet([&] { expectDevicesAgree(6, run, 5e-4F); });
+  setThreadCount(availableCores());
 }
 
 TEST(Pool, TheFirstOfEqualMaximaWinsAndAnEmptyWindowGivesZero) {

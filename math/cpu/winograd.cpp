@@ -1,0 +1,245 @@
+#include "math/cpu/winograd.h"
+
+#include <algorithm>
+
+#include "math/cpu/small_product.h"
+#include "math/cpu/threads.h"
+#include "math/cpu/vector_loops.h"
+#include "math/cpu/winograd_matrices.h"
+#include "math/cpu/winograd_transforms.h"
+#include "math/device.h"
+
+namespace paddle::winograd {
+namespace {
+
+constexpr int64_t kCacheLine = 16;  // in floats
+
+int64_t tilesAlong(int64_t pixels) { return (pixels + kTile - 1) / kTile; }
+
+int64_t pairsOfPoints(const Convolution& shape) {
+  return pointsFor(int(shape.x.window)) * pointsFor(int(shape.x.window));
+}
+
+int64_t tileCount(const Convolution& shape, int64_t images) {
+  return images * tilesAlong(shape.y.output) * tilesAlong(shape.x.output);
+}
+
+int threadsForTiles(const Convolution& shape, int64_t tiles) {
+  return threadsFor(tiles * pairsOfPoints(shape) * shape.in.count * shape.out.count / 4);
+}
+
+/// Tiles that go through the three stages together: few enough to stay in the second-level cache,
+/// and enough to pay for reading the transformed filters.
+int64_t tilesInBlock(const Convolution& shape) {
+  constexpr int64_t kRows = SmallProduct::kRowsTogether;
+  return kRows * std::clamp<int64_t>(std::min(shape.in.count, shape.out.count) / 16, 4, 16);
+}
+
+/// An odd number of cache lines, so that what lies this far apart does not crowd into one set.
+int64_t spacious(int64_t floats) { return (((floats - 1) / kCacheLine + 1) | 1) * kCacheLine; }
+
+struct DomainBuffer : Domain {
+  DomainBuffer(int64_t floats, int64_t pointStride, int64_t tileStride)
+      : Domain{nullptr, pointStride, tileStride}, memory(Tensor::empty(cpu(), {floats})) {
+    values = cpu().data<float>(memory);
+  }
+
+  Tensor memory;
+};
+
+/// A tile's points are adjacent, since the transforms are bound by their loads and stores.
+DomainBuffer blockBuffer(const Convolution& shape, int64_t channels) {
+  const int64_t tileStride = spacious(pairsOfPoints(shape) * channels);
+  return {tilesInBlock(shape) * tileStride, channels, tileStride};
+}
+
+/// A point's matrix is compact, since the products read it many times.
+DomainBuffer filterBuffer(const Convolution& shape) {
+  const int64_t filters = shape.out.count;
+  const int64_t rowStride = filters < 8 * kCacheLine ? filters : spacious(filters);
+  const int64_t pointStride = spacious(shape.in.count * rowStride);
+  return {pairsOfPoints(shape) * pointStride, pointStride, rowStride};
+}
+
+template <class Make>
+std::vector<DomainBuffer> oneForEach(int threads, const Make& make) {
+  std::vector<DomainBuffer> buffers;
+  std::generate_n(std::back_inserter(buffers), threads, make);
+  return buffers;
+}
+
+Tiles outputTiles(const Convolution& shape, const Tensor& images) {
+  return {
+      Role::Output,   int(shape.x.window), cpu().data<float>(images),  shape.out,
+      shape.y.output, shape.x.output,      tilesAlong(shape.y.output), tilesAlong(shape.x.output)};
+}
+
+Tiles inputTiles(const Convolution& shape, const Tensor& images) {
+  return {
+      Role::Input,      int(shape.x.window), cpu().data<float>(images),  shape.in,
+      shape.y.input,    shape.x.input,       tilesAlong(shape.y.output), tilesAlong(shape.x.output),
+      -shape.y.padding, -shape.x.padding};
+}
+
+/// The filters as one tile for each input channel, with the output channels last.
+Tiles filterTiles(const Convolution& shape, const Tensor& filters) {
+  return {Role::Filter,
+          int(shape.x.window),
+          cpu().data<float>(filters),
+          {shape.out.count, shape.out.count},
+          shape.y.window,
+          shape.x.window};
+}
+
+/// Where the weight of an output channel, an input channel and a tap is stored.
+struct WeightOrder {
+  int64_t first, outputStride, inputStride, tapStride;
+
+  static WeightOrder forward(const Convolution& shape) {
+    const int64_t taps = shape.y.window * shape.x.window;
+    return {0, shape.in.count * taps, taps, 1};
+  }
+
+  /// Calls `visit(index in filterTiles, index in the weights)` for a range of input channels.
+  template <class Visit>
+  void forEach(const Convolution& shape, int64_t begin, int64_t end, const Visit& visit) const {
+    const int64_t taps = shape.y.window * shape.x.window;
+    const int64_t outputs = shape.out.count;
+    for (int64_t input = begin; input < end; ++input) {
+      for (int64_t output = 0; output < outputs; ++output) {
+        const int64_t stored = first + output * outputStride + input * inputStride;
+        for (int64_t tap = 0; tap < taps; ++tap) {
+          visit((input * taps + tap) * outputs + output, stored + tap * tapStride);
+        }
+      }
+    }
+  }
+};
+
+DomainBuffer transformFilters(const Convolution& shape, const Tensor& weights, WeightOrder order) {
+  DomainBuffer domain = filterBuffer(shape);
+  const Tensor reordered = Tensor::empty(cpu(), {weights.size()});
+  const Tiles tiles = filterTiles(shape, reordered);
+  const auto* stored = cpu().data<float>(weights);
+  parallelFor(shape.in.count, threadsFor(16 * weights.size()),
+              [&](int, int64_t begin, int64_t end) {
+                order.forEach(shape, begin, end,
+                              [&](int64_t to, int64_t from) { tiles.images[to] = stored[from]; });
+                toDomain(tiles, begin, end - begin,
+                         {domain.at(0, begin), domain.pointStride, domain.tileStride});
+              });
+  return domain;
+}
+
+void correlate(const Convolution& shape, const Tensor& input, const DomainBuffer& filters,
+               const Finish& finish, const Tensor& output) {
+  const int64_t tiles = tileCount(shape, input.rows());
+  const int64_t block = tilesInBlock(shape);
+  const int threads = threadsForTiles(shape, tiles);
+  const Tiles from = inputTiles(shape, input);
+  const Tiles to = outputTiles(shape, output);
+  const auto inputs = oneForEach(threads, [&] { return blockBuffer(shape, shape.in.count); });
+  const auto outputs = oneForEach(threads, [&] { return blockBuffer(shape, shape.out.count); });
+  parallelFor(tiles, threads, [&](int thread, int64_t begin, int64_t end) {
+    const Domain& x = inputs[thread];
+    const Domain& y = outputs[thread];
+    for (int64_t first = begin; first < end; first += block) {
+      const int64_t count = std::min(block, end - first);
+      toDomain(from, first, count, x);
+      for (int64_t point = 0; point < pairsOfPoints(shape); ++point) {
+        multiplySmall({count, shape.in.count, shape.out.count, x.at(point), x.tileStride, 1,
+                       filters.at(point), filters.tileStride, y.at(point), y.tileStride, false});
+      }
+      fromDomain(y, to, first, count, finish);
+    }
+  });
+}
+
+/// Adds up the threads' sums, and takes them out of the domain into the weights' order.
+void storeWeightGradient(const Convolution& shape, const std::vector<DomainBuffer>& sums,
+                         const Tensor& weightGradient) {
+  const Domain& total = sums.front();
+  const Tensor reordered = Tensor::empty(cpu(), {weightGradient.size()});
+  const Tiles tiles = filterTiles(shape, reordered);
+  auto* stored = cpu().data<float>(weightGradient);
+  parallelFor(
+      shape.in.count, threadsFor(16 * reordered.size()), [&](int, int64_t begin, int64_t end) {
+        for (size_t thread = 1; thread < sums.size(); ++thread) {
+          for (int64_t point = 0; point < pairsOfPoints(shape); ++point) {
+            addInto(total.at(point, begin), sums[thread].at(point, begin),
+                    static_cast<int>((end - begin) * total.tileStride));
+          }
+        }
+        fromDomain({total.at(0, begin), total.pointStride, total.tileStride}, tiles, begin,
+                   end - begin, {});
+        WeightOrder::forward(shape).forEach(
+            shape, begin, end, [&](int64_t from, int64_t to) { stored[to] = tiles.images[from]; });
+      });
+}
+
+bool isPlain(const Slide& slide) { return slide.stride == 1 && slide.dilation == 1; }
+
+}  // namespace
+
+bool suits(const Convolution& shape, int64_t images) {
+  const int64_t window = shape.x.window;
+  if ((window != 3 && window != 5) || shape.y.window != window || !isPlain(shape.x) ||
+      !isPlain(shape.y) || shape.groups != 1) {
+    return false;
+  }
+  if (shape.in.block % vectorLanes() != 0 || shape.out.block % vectorLanes() != 0) return false;
+  // Transforming the filters costs about as much as this many tiles.
+  constexpr int64_t kFilterTiles = 32;
+  const int64_t direct = images * shape.y.output * shape.x.output * window * window;
+  return 2 * (tileCount(shape, images) + kFilterTiles) * pairsOfPoints(shape) < direct;
+}
+
+void convolve(const Convolution& shape, const Tensor& input, const Tensor& weights,
+              const Epilogue& epilogue, const Tensor& output) {
+  correlate(shape, input, transformFilters(shape, weights, WeightOrder::forward(shape)),
+            {cpu().data<float>(epilogue.bias), epilogue.relu}, output);
+}
+
+/// The same correlation from the outputs to the inputs, with each filter turned half round.
+void convolveBackwardInput(const Convolution& shape, const Tensor& outputGradient,
+                           const Tensor& weights, const Tensor& inputGradient) {
+  Convolution reverse = shape;
+  std::swap(reverse.in, reverse.out);
+  for (Slide* slide : {&reverse.y, &reverse.x}) {
+    std::swap(slide->input, slide->output);
+    slide->padding = slide->window - 1 - slide->padding;
+  }
+  const WeightOrder forward = WeightOrder::forward(shape);
+  const WeightOrder turned{forward.inputStride - 1, forward.inputStride, forward.outputStride, -1};
+  correlate(reverse, outputGradient, transformFilters(reverse, weights, turned), {}, inputGradient);
+}
+
+/// In the domain, the filters' gradient is the transposed inputs times the outputs' gradient.
+void convolveBackwardWeights(const Convolution& shape, const Tensor& input,
+                             const Tensor& outputGradient, const Tensor& weightGradient) {
+  const int64_t tiles = tileCount(shape, input.rows());
+  const int64_t block = tilesInBlock(shape);
+  const auto threads = static_cast<int>(std::min<int64_t>(threadsForTiles(shape, tiles), tiles));
+  const Tiles ofInput = inputTiles(shape, input);
+  const Tiles ofGradient = outputTiles(shape, outputGradient);
+  const auto inputs = oneForEach(threads, [&] { return blockBuffer(shape, shape.in.count); });
+  const auto gradients = oneForEach(threads, [&] { return blockBuffer(shape, shape.out.count); });
+  const auto sums = oneForEach(threads, [&] { return filterBuffer(shape); });
+  parallelFor(tiles, threads, [&](int thread, int64_t begin, int64_t end) {
+    const Domain& x = inputs[thread];
+    const Domain& g = gradients[thread];
+    const Domain& sum = sums[thread];
+    for (int64_t first = begin; first < end; first += block) {
+      const int64_t count = std::min(block, end - first);
+      toDomain(ofInput, first, count, x);
+      toDomain(ofGradient, first, count, g);
+      for (int64_t point = 0; point < pairsOfPoints(shape); ++point) {
+        multiplySmall({shape.in.count, count, shape.out.count, x.at(point), 1, x.tileStride,
+                       g.at(point), g.tileStride, sum.at(point), sum.tileStride, first > begin});
+      }
+    }
+  });
+  storeWeightGradient(shape, sums, weightGradient);
+}
+
+}  // namespace paddle::winograd
