@@ -1,4 +1,5 @@
-// The `paddle` binary. It links no Python: a job that needs some runs in an interpreter instead.
+// The command as the binary runs it. That has no Python: a job that needs some runs in an
+// interpreter instead.
 
 #include <unistd.h>
 
@@ -40,7 +41,7 @@ void putOwnPackageOnPythonPath() {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+extern "C" int paddleMain(int argc, char** argv) {
   const std::vector<std::string> arguments(argv + 1, argv + argc);
   return paddle::runCommand(arguments, {.handOver = [&] { runInPython(arguments); }});
 }

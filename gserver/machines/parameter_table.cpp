@@ -18,6 +18,11 @@ bool saysHowToStart(const ParameterConfig& attributes) {
          attributes.has_initial_strategy() || attributes.has_initial_smart();
 }
 
+void applySmartStart(ParameterConfig& parameter, double firstDim) {
+  parameter.set_initial_mean(0);
+  parameter.set_initial_std(1 / std::sqrt(firstDim));
+}
+
 void setStart(ParameterConfig& parameter, const ParameterConfig& source) {
   parameter.set_initial_mean(source.initial_mean());
   parameter.set_initial_std(source.initial_std());
@@ -40,10 +45,7 @@ ParameterConfig makeParameter(const ParameterConfig& attributes, const Parameter
   } else {
     start.set_initial_smart(true);
   }
-  if (start.initial_smart()) {
-    start.set_initial_mean(0);
-    start.set_initial_std(1 / std::sqrt(spec.dims.empty() ? spec.size : spec.dims.front()));
-  }
+  if (start.initial_smart()) applySmartStart(start, spec.dims.empty() ? spec.size : spec.dims[0]);
 
   ParameterConfig parameter = defaults;
   if (!attributes.update_hooks().empty()) parameter.clear_update_hooks();
@@ -108,6 +110,9 @@ void ParameterTable::declare(const ParameterConfig& parameter) {
   ParameterConfig complete = defaults_;
   if (!parameter.update_hooks().empty()) complete.clear_update_hooks();
   complete.MergeFrom(parameter);
+  if (complete.initial_smart()) {
+    applySmartStart(complete, complete.dims().empty() ? complete.size() : complete.dims(0));
+  }
   checkValid(complete);
   store(complete);
 }
