@@ -1,11 +1,21 @@
 #pragma once
 
 #include <string_view>
+#include <typeinfo>
 
 #include "math/arena.h"
 #include "math/primitives.h"
 
 namespace paddle {
+
+/// One run of a kernel of math/kernels/, as `launch` describes it.
+struct Launch {
+  const std::type_info& kernel;  ///< for a device that has its own compiled copy
+  const void* arguments;
+  int64_t count;
+  int64_t workEach;
+  void (*runOnHost)(const void* arguments, int64_t begin, int64_t end);
+};
 
 /// A back end. The functions of primitives.h check their arguments and then call these, which mean
 /// the same; layers never call a device directly.
@@ -32,11 +42,8 @@ class Device {
   virtual void fillUniform(const Tensor& tensor, const Random& random) = 0;
   virtual void multiply(const Factor& left, const Factor& right, const Target& product) = 0;
 
-  virtual void gatherColumns(const Tensor& matrix, const Tensor& ids, const Tensor& values) = 0;
-  virtual void scatterAddColumns(const Tensor& values, const Tensor& ids, const Tensor& matrix) = 0;
-  virtual void rankOfColumns(const Tensor& matrix, const Tensor& ids, const Tensor& ranks) = 0;
-  virtual void reduceWithinSequences(const Tensor& column, const Ragged& sequences,
-                                     Reduction reduction, const Tensor& result) = 0;
+  virtual void checkIds(const Tensor& ids, int64_t least, int64_t most) = 0;
+  virtual void launch(const Launch& launch) = 0;
 
   /// These overwrite their last argument, and all their tensors are contiguous.
   virtual void relayout(const Tensor& source, Channels from, Channels to, const Tensor& result) = 0;

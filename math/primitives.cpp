@@ -37,12 +37,6 @@ void checkConvolution(const Convolution& shape, const Tensor& input, const Tenso
   CHECK_EQ(weights.size(), shape.weightCount());
 }
 
-/// Checks that there is an id for each row, and allocates a value for each.
-Tensor columnFor(const Tensor& matrix, const Tensor& ids) {
-  CHECK(ids.type() == DType::Int64 && ids.size() == matrix.rows());
-  return Tensor::empty(matrix.device(), {matrix.rows(), 1});
-}
-
 float totalOf(const Formula& formula, const Tensor& tensor) {
   if (tensor.size() == 0) return 0;
   const Tensor total = Tensor::empty(tensor.device(), {1});
@@ -77,30 +71,6 @@ void multiply(const Factor& left, const Factor& right, const Target& product) {
   } else if (product.write == Write::Assign) {
     fill(product.tensor, 0);
   }
-}
-
-Tensor gatherColumns(const Tensor& matrix, const Tensor& ids) {
-  Tensor values = columnFor(matrix, ids);
-  matrix.device().gatherColumns(matrix, packed(ids), values);
-  return values;
-}
-
-void scatterAddColumns(const Tensor& values, const Tensor& ids, const Tensor& matrix) {
-  CHECK(ids.type() == DType::Int64 && ids.size() == matrix.rows() && values.size() == ids.size());
-  matrix.device().scatterAddColumns(packed(values), packed(ids), matrix);
-}
-
-Tensor rankOfColumns(const Tensor& matrix, const Tensor& ids) {
-  Tensor ranks = columnFor(matrix, ids);
-  matrix.device().rankOfColumns(matrix, packed(ids), ranks);
-  return ranks;
-}
-
-Tensor reduceWithinSequences(const Tensor& column, const Ragged& sequences, Reduction reduction) {
-  CHECK(column.cols() == 1 && column.rows() == sequences.rows());
-  Tensor result = Tensor::empty(column.device(), column.shape());
-  column.device().reduceWithinSequences(packed(column), sequences, reduction, result);
-  return result;
 }
 
 void relayout(const Tensor& source, Channels from, const Target& target, Channels to) {

@@ -3,9 +3,10 @@
 // The operations that layers, optimizers and evaluators are written in, beside `map`. Each runs on
 // the device of its tensors, which must agree.
 
+#include "math/indexing.h"
 #include "math/kernels/window.h"
 #include "math/map.h"
-#include "math/ragged.h"
+#include "math/sparse.h"
 #include "math/tensor.h"
 #include "utils/random.h"
 
@@ -35,18 +36,6 @@ struct Factor {
 inline Factor transposed(Tensor matrix) { return {std::move(matrix), true}; }
 
 void multiply(const Factor& left, const Factor& right, const Target& product);
-
-/// In these three, row r has the column ids[r]; an id that is no column is an Error.
-/// Returns matrix[r][ids[r]], as one column.
-Tensor gatherColumns(const Tensor& matrix, const Tensor& ids);
-/// Adds values[r] to matrix[r][ids[r]].
-void scatterAddColumns(const Tensor& values, const Tensor& ids, const Tensor& matrix);
-/// Returns how many values of each row come before that column, largest first and ties from the
-/// left.
-Tensor rankOfColumns(const Tensor& matrix, const Tensor& ids);
-
-/// Reduces each sequence of a one-column tensor, and gives every row its sequence's result.
-Tensor reduceWithinSequences(const Tensor& column, const Ragged& sequences, Reduction reduction);
 
 /// Copies images from one channel order to another.
 void relayout(const Tensor& source, Channels from, const Target& target, Channels to);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <iterator>
 
 #include "utils/error.h"
@@ -30,6 +31,20 @@ void appendRows(const Tensor& tensor, std::vector<std::string>& lines) {
   }
 }
 
+/// "1 4;" if the values are all 1, else "1:0.5 4:-2;".
+void appendSparseRows(const SparseRows& rows, std::vector<std::string>& lines) {
+  const SparseRows host = rows.to(cpu());
+  const auto offsets = host.entries.offsets();
+  for (size_t row = 0; row < lines.size(); ++row) {
+    for (int64_t entry = offsets[row]; entry < offsets[row + 1]; ++entry) {
+      if (entry > offsets[row]) lines[row] += ' ';
+      lines[row] += std::to_string(host.columns.host<int64_t>()[entry]);
+      if (host.values) lines[row] += fmt::format(":{:g}", host.values.host<float>()[entry]);
+    }
+    lines[row] += ';';
+  }
+}
+
 }  // namespace
 
 Predictions::Predictions(const fs::path& folder, int trainerId,
@@ -39,13 +54,19 @@ Predictions::Predictions(const fs::path& folder, int trainerId,
       file_(createWithFolder(partial(path_))) {}
 
 void Predictions::write(const Arguments& outputs) {
-  std::vector<std::string> lines(outputs.front().value.rows());
+  const auto first = std::ranges::find(outputs, false, &Argument::isEmpty);
+  if (first == outputs.end()) return;
+  std::vector<std::string> lines(first->rows());
   for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].isEmpty()) continue;
     const Tensor& value = outputs[i].value;
-    require(value.rows() == std::ssize(lines),
+    require(outputs[i].rows() == std::ssize(lines),
             "output '{}' has {} rows, but '{}' has {}; a line of predictions takes a row of each",
-            outputNames_[i], value.rows(), outputNames_.front(), lines.size());
-    if (outputs[i].holdsIds()) {
+            outputNames_[i], outputs[i].rows(), outputNames_[first - outputs.begin()],
+            lines.size());
+    if (outputs[i].sparse) {
+      appendSparseRows(outputs[i].sparse, lines);
+    } else if (outputs[i].holdsIds()) {
       appendRows<int64_t>(value, lines);
     } else {
       appendRows<float>(value, lines);

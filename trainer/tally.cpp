@@ -11,7 +11,8 @@ namespace paddle {
 double costOf(const Arguments& outputs) {
   double cost = 0;
   for (const Argument& output : outputs) {
-    if (!output.holdsIds()) cost += sumOf(output.value);
+    if (output.isDense()) cost += sumOf(output.value);
+    if (output.sparse.values) cost += sumOf(output.sparse.values);
   }
   return cost;
 }

@@ -187,6 +187,7 @@ void Trainer::test(int pass, const StopSignals& stop) {
   });
   updater_.useRawValues();
   if (!isFinished) return;
+  network_.onPassEnd();
   const Tally& tally = tester_->tally();
   LOG(INFO) << fmt::format(" Test samples={} cost={:g} Eval: {}", tally.samples(),
                            tally.averageCost(), tally.evaluation());

@@ -17,7 +17,10 @@ constexpr int64_t kMostBytes = 8 << 20;
 
 int64_t bytesIn(const Batch& batch) {
   int64_t bytes = 0;
-  for (const Argument& slot : batch.slots) bytes += slot.value.size() * bytesOf(slot.value.type());
+  for (const Argument& slot : batch.slots) {
+    const Tensor& bulk = slot.sparse ? slot.sparse.columns : slot.value;
+    bytes += bulk.size() * bytesOf(bulk.type());
+  }
   return bytes;
 }
 

@@ -9,9 +9,9 @@ void RatioEvaluator::eval(const LayerOutputs& outputs) {
     Arguments inputs;
     for (const std::string& layer : config_.input_layers()) {
       const Argument& input = inputs.emplace_back(outputs(layer));
-      require(input.value.rows() == inputs.front().value.rows(),
-              "input '{}' has {} rows; expected {}, as '{}' has", layer, input.value.rows(),
-              inputs.front().value.rows(), config_.input_layers(0));
+      require(input.rows() == inputs.front().rows(),
+              "input '{}' has {} rows; expected {}, as '{}' has", layer, input.rows(),
+              inputs.front().rows(), config_.input_layers(0));
     }
     addTotals(measure(inputs));
   });

@@ -4,7 +4,7 @@ namespace paddle {
 
 const Tensor& Forward::newOutput(int64_t width) {
   const Argument& first = operands.front();
-  output = first.with(Tensor::empty(device(), {first.value.rows(), width}));
+  output = first.with(Tensor::empty(device(), {first.rows(), width}));
   return output.value;
 }
 

@@ -30,7 +30,7 @@ struct Forward {
   std::vector<std::pair<int, Tensor>> statistics;
 
   const Tensor& operator[](int operand) const { return operands[operand].value; }
-  Device& device() const { return operands.front().value.device(); }
+  Device& device() const { return operands.front().device(); }
 
   /// Allocates the output, with the rows and sequences of operand 0.
   const Tensor& newOutput(int64_t width);

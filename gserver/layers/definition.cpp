@@ -36,7 +36,7 @@ void declareOutput(const ValueShape& output, LayerConfig& config) {
   require(output.size <= kWidestRow, "its size is {}; the limit is {}", output.size, kWidestRow);
   require(config.size() == 0 || config.size() == output.size,
           "its size is given as {}, but its inputs make it {}", config.size(), output.size);
-  config.set_size(output.size);
+  if (output.size > 0) config.set_size(output.size);
   if (output.height == 0) return;
   config.set_height(output.height);
   config.set_width(output.width);
@@ -57,9 +57,14 @@ Inference infer(const LayerConfig& config, std::vector<ValueShape> inputs) {
   checkInputCount(type, layer.inputCount());
   layer.config.set_type(type.name);
   layer.weights.resize(layer.inputs.size());
+  layer.accepts.resize(layer.inputs.size());
+  for (int i = 0; i < layer.inputCount(); ++i) {
+    require(layer.inputs[i].kind != ValueShape::Kind::None, "input '{}' has no output to read",
+            layer.inputName(i));
+  }
+  if (!layer.inputs.empty()) layer.output.sequenceLevels = layer.inputs.front().sequenceLevels;
   type.infer(layer);
 
-  if (!layer.inputs.empty()) layer.output.sequenceLevels = layer.inputs.front().sequenceLevels;
   declareOutput(layer.output, layer.config);
   if (!layer.bias) layer.bias = ParameterSpec::matrix(1, layer.output.size, {{0, 0}});
   if (type.hasActivation) checkFinishingSteps(layer.config, layer.output);

@@ -9,6 +9,7 @@
 #include "gserver/layers/inference.h"
 #include "gserver/layers/layer.h"
 #include "gserver/layers/lowering.h"
+#include "gserver/layers/monitor.h"
 #include "math/primitives.h"
 #include "utils/error.h"
 #include "utils/registry.h"
@@ -24,18 +25,22 @@ struct LayerType {
   enum class Role { Data, Hidden, Cost };
 
   std::string name;
+  /// Markdown for the layer reference: the inputs in order, and what it computes.
+  std::string help;
   std::vector<std::string> aliases;
   int fewestInputs = 1;
   int mostInputs = 1;
   /// The fields of LayerConfig and LayerInputConfig that it reads; any other gets a warning.
   std::vector<std::string> fields;
   Bias bias = Bias::Never;
+  bool addsOwnBias = false;    ///< its steps read the bias, which is not simply added to the output
   bool hasActivation = false;  ///< with dropout and error clipping
   Role role = Role::Hidden;
 
   void (*infer)(Inference& layer) = nullptr;
-  /// Returns the output. Null for data layers, which compute nothing.
+  /// Returns the output. Null for a type that computes nothing.
   ValueId (*lower)(const Inference& layer, Lowering& graph) = nullptr;
+  std::unique_ptr<Monitor> (*makeMonitor)(const LayerConfig& config) = nullptr;
 };
 
 /// Holds each type under its name and under each alias.
@@ -43,7 +48,7 @@ const Registry<LayerType>& layerTypes();
 bool registerLayer(const LayerType& type);
 
 /// The `lower` of a type that is the one step `Step`, made from the Inference, whose operands are
-/// the inputs and then the weights.
+/// the inputs, the weights, and then the bias if the type adds its own.
 template <class Step>
 ValueId lowerTo(const Inference& layer, Lowering& graph) {
   std::vector<ValueId> operands;
@@ -52,6 +57,7 @@ ValueId lowerTo(const Inference& layer, Lowering& graph) {
   for (int i = 0; i < layer.inputCount(); ++i) {
     if (layer.weights[i]) operands.push_back(graph.weight(i));
   }
+  if (const auto bias = graph.bias()) operands.push_back(*bias);
   return graph.add(std::make_shared<Step>(layer), std::move(operands));
 }
 

@@ -30,9 +30,10 @@ const ValueShape& Inference::dense(int input) const {
 }
 
 void Inference::expectIds(int input) const {
-  require(inputs[input].kind != ValueShape::Kind::Dense,
-          "input '{}' holds dense values; expected ids, one integer for each row",
-          inputName(input));
+  const ValueShape::Kind kind = inputs[input].kind;
+  require(kind == ValueShape::Kind::Ids || kind == ValueShape::Kind::Unknown,
+          "input '{}' holds {} values; expected ids, one integer for each row", inputName(input),
+          kind == ValueShape::Kind::Dense ? "dense" : "sparse");
 }
 
 void Inference::expectSize(int input, int64_t size, std::string_view why) const {

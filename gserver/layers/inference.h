@@ -41,7 +41,15 @@ struct Inference {
   LayerConfig config;
   std::vector<ValueShape> inputs;
 
+  /// Its `sequenceLevels` start as those of input 0.
   ValueShape output;
+  /// A sparse input reaches the layer as its dense equivalent, and one whose width varies is
+  /// checked against its size, unless the rule says here that the layer can do better.
+  struct Tolerance {
+    bool sparse = false;
+    bool anyWidth = false;
+  };
+  std::vector<Tolerance> accepts;
   /// The weight that goes with each input, if any.
   std::vector<std::optional<ParameterSpec>> weights;
   /// Counts only if the config has a bias. Unless the rule sets it, there is one for each column.
@@ -52,6 +60,7 @@ struct Inference {
 
   /// The config's `size`, for a type that cannot work it out.
   int64_t givenSize() const;
+  /// An Error if the input is ids.
   const ValueShape& dense(int input) const;
   void expectIds(int input) const;
   void expectSize(int input, int64_t size, std::string_view why) const;

@@ -31,6 +31,10 @@ class Layer {
   /// A cost starts the gradient, and ignores any that reaches its output.
   virtual bool isCost() const { return false; }
 
+  virtual bool hasGradient() const { return true; }
+  /// Whether the frame should insist that all inputs have as many rows.
+  virtual bool worksRowByRow() const { return true; }
+
   virtual std::any runForward(Forward& call) const = 0;
   virtual void runBackward(const std::any& memo, Backward& call) const = 0;
 };
@@ -52,5 +56,18 @@ class LayerWith : public Layer {
 };
 
 struct NoMemo {};
+
+/// A step that passes no gradient back, such as one whose output is ids.
+class ForwardOnlyLayer : public Layer {
+ public:
+  virtual void forward(Forward& call) const = 0;
+
+  bool hasGradient() const final { return false; }
+  std::any runForward(Forward& call) const final {
+    forward(call);
+    return {};
+  }
+  void runBackward(const std::any& /*memo*/, Backward& /*call*/) const final {}
+};
 
 }  // namespace paddle

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "gserver/layers/layer.h"
@@ -18,6 +19,8 @@ class Lowering {
   virtual ValueId input(int index) = 0;
   /// The parameter that goes with an input.
   virtual ValueId weight(int index) = 0;
+  /// The bias, if the layer has one and its type `addsOwnBias`.
+  virtual std::optional<ValueId> bias() = 0;
   /// Adds a step, and returns its output.
   virtual ValueId add(LayerPtr layer, std::vector<ValueId> operands) = 0;
 

@@ -6,8 +6,8 @@ namespace paddle {
 
 /// What is known about a layer's output before there is a batch.
 struct ValueShape {
-  /// Only the data says whether it is dense or ids, so a config's data layers start as Unknown.
-  enum class Kind : uint8_t { Unknown, Dense, Ids };
+  /// Only the data says which kind it is, so a config's data layers start as Unknown.
+  enum class Kind : uint8_t { Unknown, Dense, Ids, Sparse, None };
 
   int64_t size = 0;      ///< the width of a row; for ids, their range
   int64_t channels = 0;  ///< these three are 0 where the producer does not say
@@ -15,6 +15,10 @@ struct ValueShape {
   int64_t width = 0;
   Kind kind = Kind::Dense;
   int sequenceLevels = 0;  ///< kUnknownLevels until there is data
+
+  /// Each batch decides the real width, which `size` may not be. A layer that reads such an input
+  /// is promised `size` by a check in front of it, unless it takes any width.
+  bool widthVaries = false;
 
   static constexpr int kUnknownLevels = -1;
 

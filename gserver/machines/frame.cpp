@@ -20,10 +20,11 @@ void runStage(const char* stage, const Plan::Step& step, Timer& timer, const Act
 }
 
 void checkRows(const Plan& plan, const Graph::Node& node, const Forward& call) {
-  for (int i = 1; i < std::ssize(node.operands); ++i) {
-    require(plan.values[node.operands[i]].parameter != nullptr || call[i].rows() == call[0].rows(),
-            "one input has {} rows and another {}; expected as many in each", call[0].rows(),
-            call[i].rows());
+  const int64_t first = call.operands.front().rows();
+  for (int i = 1; node.layer->worksRowByRow() && i < std::ssize(node.operands); ++i) {
+    const int64_t rows = call.operands[i].rows();
+    require(plan.values[node.operands[i]].parameter != nullptr || rows == first,
+            "one input has {} rows and another {}; expected as many in each", first, rows);
   }
 }
 

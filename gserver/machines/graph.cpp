@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "gserver/layers/adapters.h"
 #include "gserver/layers/definition.h"
 #include "gserver/layers/elementwise.h"
 #include "gserver/layers/finishing.h"
@@ -32,8 +33,11 @@ class GraphBuilder final : public Lowering {
     return std::move(graph_);
   }
 
-  ValueId input(int index) override {
-    return outputOf(layer().inputs(index).input_layer_name()).value;
+  ValueId input(int index) override { return inputs_[index]; }
+
+  std::optional<ValueId> bias() override {
+    if (!layer().has_bias_parameter_name() || !type().addsOwnBias) return std::nullopt;
+    return parameters_.at(layer().bias_parameter_name());
   }
 
   ValueId weight(int index) override {
@@ -54,6 +58,8 @@ class GraphBuilder final : public Lowering {
 
   const LayerConfig& layer() const { return model_.layers(current_); }
 
+  const LayerType& type() const { return layerTypes().get(layer().type()); }
+
   const Output& outputOf(const std::string& name) const {
     const auto found = outputs_.find(name);
     if (found == outputs_.end()) failOnUnfedLayer(name);
@@ -66,16 +72,28 @@ class GraphBuilder final : public Lowering {
       inputs.push_back(outputOf(input.input_layer_name()).shape);
     }
     const Inference inferred = infer(layer(), std::move(inputs));
-    const LayerType& type = layerTypes().get(layer().type());
-    if (type.role == LayerType::Role::Data) return feed(inferred.output);
+    if (type().role == LayerType::Role::Data) return feed(inferred.output);
 
-    ValueId value = type.lower(inferred, *this);
-    if (layer().has_bias_parameter_name()) {
+    inputs_.clear();
+    for (int i = 0; i < inferred.inputCount(); ++i) inputs_.push_back(adapted(inferred, i));
+    ValueId value = type().lower != nullptr ? type().lower(inferred, *this) : graph_.addValue({});
+    if (layer().has_bias_parameter_name() && !type().addsOwnBias) {
       value = add(std::make_shared<Elementwise>(ElementwiseRule::bias(inferred.bias->size)),
                   {value, parameters_.at(layer().bias_parameter_name())});
     }
-    if (type.hasActivation) value = addFinishingSteps(layer(), value, *this);
+    if (type().hasActivation) value = addFinishingSteps(layer(), value, *this);
     outputs_[layer().name()] = {value, inferred.output};
+  }
+
+  ValueId adapted(const Inference& inferred, int input) {
+    const std::string& name = inferred.inputName(input);
+    auto [value, shape] = outputOf(name);
+    const Inference::Tolerance accepts = inferred.accepts[input];
+    if (shape.widthVaries && !accepts.anyWidth)
+      value = add(makeWidthCheck(name, shape.size), {value});
+    if (shape.kind == ValueShape::Kind::Sparse && !accepts.sparse)
+      value = add(makeDensifier(), {value});
+    return value;
   }
 
   void feed(ValueShape shape) {
@@ -90,6 +108,7 @@ class GraphBuilder final : public Lowering {
   const ModelConfig& model_;
   Graph graph_;
   int current_ = 0;
+  std::vector<ValueId> inputs_;  // of the current layer
   std::unordered_map<std::string, ValueId> parameters_;
   std::unordered_map<std::string, std::pair<ValueId, InputKind>> fed_;
   std::unordered_map<std::string, Output> outputs_;

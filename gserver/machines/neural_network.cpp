@@ -8,6 +8,7 @@
 #include "gserver/machines/frame.h"
 #include "gserver/machines/layer_names.h"
 #include "gserver/machines/model_builder.h"
+#include "gserver/machines/monitors.h"
 #include "gserver/machines/non_finite.h"
 #include "gserver/passes/passes.h"
 #include "math/cpu/threads.h"
@@ -15,16 +16,27 @@
 namespace paddle {
 namespace {
 
+void checkSparse(const SparseRows& sparse) {
+  require(
+      sparse.columns && sparse.columns.type() == DType::Int64 &&
+          sparse.columns.shape() == Shape{sparse.entries.rows()} &&
+          (!sparse.values || sparse.values.size() == sparse.columns.size()),
+      "its sparse rows have {} entries; expected a column for each, and a value for each or none",
+      sparse.entries.rows());
+  inContext("its sparse columns", [&] { checkIds(sparse.columns, 0, sparse.width - 1); });
+}
+
 void checkInput(const LayerConfig& layer, const Argument& input) {
-  const Tensor& value = input.value;
-  require(value && value.type() != DType::Bool, "it is given neither floats nor ids");
+  require(input.isDense() || input.holdsIds() || input.sparse,
+          "it is given neither floats nor ids");
+  if (input.sparse) checkSparse(input.sparse);
   const int64_t width = input.holdsIds() ? 1 : static_cast<int64_t>(layer.size());
-  require(value.cols() == width, "it is given rows of {} {}; expected {}", value.cols(),
+  require(input.width() == width, "it is given rows of {} {}; expected {}", input.width(),
           input.holdsIds() ? "ids" : "values", width);
   require(input.sequences || !input.subSequences, "it is given sub-sequences but no sequences");
   for (const Ragged& level : {input.sequences, input.subSequences}) {
-    if (level && level.rows() != value.rows()) {
-      fail("it is given {} rows, but its sequences cover {}", value.rows(), level.rows());
+    if (level && level.rows() != input.rows()) {
+      fail("it is given {} rows, but its sequences cover {}", input.rows(), level.rows());
     }
   }
 }
@@ -32,8 +44,9 @@ void checkInput(const LayerConfig& layer, const Argument& input) {
 std::vector<InputKind> kindsOf(const Arguments& inputs) {
   std::vector<InputKind> kinds;
   for (const Argument& input : inputs) {
-    kinds.push_back({input.holdsIds() ? ValueShape::Kind::Ids : ValueShape::Kind::Dense,
-                     input.sequenceLevels()});
+    using enum ValueShape::Kind;
+    const ValueShape::Kind ofValues = input.sparse ? Sparse : Dense;
+    kinds.push_back({input.holdsIds() ? Ids : ofValues, input.sequenceLevels()});
   }
   return kinds;
 }
@@ -57,6 +70,7 @@ struct NeuralNetwork::State {
   std::set<std::string> keptLayers;
   std::map<std::vector<InputKind>, std::shared_ptr<const Plan>> plans;
   Profile profile;
+  Monitors monitors{config};
   uint64_t trainingStep = 0;
   std::optional<Batch> batch;
   std::optional<Frame> frame;
@@ -96,6 +110,7 @@ NeuralNetwork::NeuralNetwork(const ModelConfig& config, NetworkOptions options)
   for (const EvaluatorConfig& evaluator : state.config.evaluators()) {
     for (const std::string& name : evaluator.input_layers()) keepLayerOutput(name);
   }
+  for (const std::string& name : state.monitors.inputNames()) keepLayerOutput(name);
   for (const ParameterConfig& parameter : state.config.parameters()) {
     state.parameters.push_back(std::make_shared<Parameter>(parameter));
     if (state.options.initParameter) state.options.initParameter(*state.parameters.back());
@@ -140,6 +155,9 @@ Arguments NeuralNetwork::forward(const Arguments& inputs, PassType pass) {
     state.frame->commitStatistics();
     ++state.trainingStep;
   }
+
+  state.monitors.observe(pass,
+                         [&](const std::string& layer) { return state.frame->output(layer); });
 
   Arguments outputs;
   for (const std::string& name : state.config.output_layer_names()) {
@@ -207,6 +225,7 @@ void NeuralNetwork::eval(Evaluator& evaluator) {
 }
 
 void NeuralNetwork::onPassEnd() {
+  state_->monitors.finishPass(state_->options.predictFile);
   state_->frame.reset();
   state_->batch.reset();
 }

@@ -25,6 +25,9 @@ struct NetworkOptions {
   uint64_t seed = 1;
   /// Logs each layer whose output gradient is clipped.
   bool logErrorClipping = false;
+  /// Where validation layers write the rows of each pass; empty for nowhere.
+  std::string predictFile;
+
   /// Called for each parameter before any has memory. It may call `setValueStorage` and
   /// `setGradientStorage`; the network allocates what it leaves unset.
   std::function<void(Parameter&)> initParameter;
@@ -68,7 +71,7 @@ class NeuralNetwork {
   /// Feeds the last forward to the evaluator.
   void eval(Evaluator& evaluator);
 
-  /// Lets go of the last batch.
+  /// Logs what layers have counted since the pass, or test, began, and lets go of the last batch.
   void onPassEnd();
 
   /// Runs the last forward again, one layer at a time, and describes the first input, parameter or

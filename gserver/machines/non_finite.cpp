@@ -11,7 +11,8 @@ namespace paddle {
 namespace {
 
 bool isBroken(const Argument& argument) {
-  return !argument.holdsIds() && !allFinite(argument.value);
+  const Tensor& floats = argument.isDense() ? argument.value : argument.sparse.values;
+  return floats && !allFinite(floats);
 }
 
 }  // namespace

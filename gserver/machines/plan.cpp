@@ -33,6 +33,7 @@ void markGradients(Plan& plan) {
       if (awaitsUse[operand]) step.firstUses.push_back(plan.values[operand].parameter);
       awaitsUse[operand] = false;
     }
+    step.needsBackward = step.needsBackward && step.node.layer->hasGradient();
     plan.needsGradient[step.node.output] = step.needsBackward && !step.node.layer->isCost();
   }
   for (size_t value = 0; value < awaitsUse.size(); ++value) {

@@ -8,7 +8,7 @@
 #include "math/cpu/threads.h"
 #include "math/kernels/convolution.h"
 #include "math/kernels/pooling.h"
-#include "math/kernels/rows.h"
+
 #include "utils/error.h"
 #include "utils/philox.h"
 
@@ -125,48 +125,20 @@ void PlainDevice::multiply(const Factor& left, const Factor& right, const Target
   });
 }
 
-const int64_t* PlainDevice::columnsIn(const Tensor& matrix, const Tensor& ids) const {
-  const auto* columns = data<int64_t>(ids);
-  for (int64_t row = 0; row < matrix.rows(); ++row) {
-    require(columns[row] >= 0 && columns[row] < matrix.cols(),
-            "row {} of the batch has the id {}; expected 0 to {}, since there are {} columns", row,
-            columns[row], matrix.cols() - 1, matrix.cols());
+void PlainDevice::checkIds(const Tensor& ids, int64_t least, int64_t most) {
+  const auto* first = data<int64_t>(ids);
+  for (int64_t row = 0; row < ids.rows(); ++row) {
+    const int64_t id = first[row * ids.rowStride()];
+    require(id >= least && id <= most, "row {} of the batch has the id {}; expected {} to {}", row,
+            id, least, most);
   }
-  return columns;
 }
 
-void PlainDevice::gatherColumns(const Tensor& matrix, const Tensor& ids, const Tensor& values) {
-  const int64_t* columns = columnsIn(matrix, ids);
-  const auto* from = data<float>(matrix);
-  auto* to = data<float>(values);
-  forEach(matrix.rows(), 1,
-          [&](int64_t row) { to[row] = from[row * matrix.rowStride() + columns[row]]; });
-}
-
-void PlainDevice::scatterAddColumns(const Tensor& values, const Tensor& ids, const Tensor& matrix) {
-  const int64_t* columns = columnsIn(matrix, ids);
-  const auto* from = data<float>(values);
-  auto* to = data<float>(matrix);
-  forEach(matrix.rows(), 1,
-          [&](int64_t row) { to[row * matrix.rowStride() + columns[row]] += from[row]; });
-}
-
-void PlainDevice::rankOfColumns(const Tensor& matrix, const Tensor& ids, const Tensor& ranks) {
-  const int64_t* columns = columnsIn(matrix, ids);
-  const auto* from = data<float>(matrix);
-  auto* to = data<float>(ranks);
-  forEach(matrix.rows(), 1 + matrix.cols() / kStepWork, [&](int64_t row) {
-    to[row] = float(rankInRow(from + row * matrix.rowStride(), matrix.cols(), columns[row]));
+void PlainDevice::launch(const Launch& launch) {
+  const int threads = std::min<int64_t>(threadsFor(launch.count * launch.workEach), launch.count);
+  parallelFor(launch.count, threads, [&](int, int64_t begin, int64_t end) {
+    launch.runOnHost(launch.arguments, begin, end);
   });
-}
-
-void PlainDevice::reduceWithinSequences(const Tensor& column, const Ragged& sequences,
-                                        Reduction reduction, const Tensor& result) {
-  const auto* offsets = data<int64_t>(sequences.onDevice());
-  const auto* from = data<float>(column);
-  auto* to = data<float>(result);
-  forEach(sequences.count(), 1,
-          [&](int64_t i) { reduceWithin(from, offsets[i], offsets[i + 1], reduction, to); });
 }
 
 void PlainDevice::relayout(const Tensor& source, Channels from, Channels to, const Tensor& result) {

@@ -21,11 +21,8 @@ class PlainDevice : public Device {
   void fillUniform(const Tensor& tensor, const Random& random) override;
   void multiply(const Factor& left, const Factor& right, const Target& product) override;
 
-  void gatherColumns(const Tensor& matrix, const Tensor& ids, const Tensor& values) override;
-  void scatterAddColumns(const Tensor& values, const Tensor& ids, const Tensor& matrix) override;
-  void rankOfColumns(const Tensor& matrix, const Tensor& ids, const Tensor& ranks) override;
-  void reduceWithinSequences(const Tensor& column, const Ragged& sequences, Reduction reduction,
-                             const Tensor& result) override;
+  void checkIds(const Tensor& ids, int64_t least, int64_t most) override;
+  void launch(const Launch& launch) override;
 
   void relayout(const Tensor& source, Channels from, Channels to, const Tensor& result) override;
   void convolve(const Convolution& shape, const Tensor& input, const Tensor& weights,
@@ -44,8 +41,6 @@ class PlainDevice : public Device {
 
  private:
   void* masked(void* address) const;
-  /// The ids, once each is known to be a column of `matrix`.
-  const int64_t* columnsIn(const Tensor& matrix, const Tensor& ids) const;
 
   std::string_view name_;
   uintptr_t addressMask_;

@@ -1,4 +1,4 @@
-// Every case of layer_cases.cpp, on each device, with and without the plan passes.
+// Every case of layers/*_cases.cpp, on each device, with and without the plan passes.
 
 #include <set>
 
@@ -17,6 +17,7 @@ double objective(NeuralNetwork& network, const Arguments& inputs) {
   const Arguments outputs = network.forward(inputs, PassType::GradientCheck);
   double total = 0;
   for (int i = 0; i < std::ssize(outputs); ++i) {
+    if (!outputs[i].isDense()) continue;
     const auto layer = std::ranges::find(
         network.config().layers(), network.config().output_layer_names(i), &LayerConfig::name);
     const bool isCost = layerTypes().get(layer->type()).role == LayerType::Role::Cost;
@@ -80,6 +81,7 @@ class EveryLayer : public ::testing::TestWithParam<LayerCase> {
 };
 
 TEST_P(EveryLayer, HasTheGradientOfItsOutput) {
+  if (!GetParam().hasTrueGradient) GTEST_SKIP() << "its own test checks what backward gives";
   inEverySetting([](NeuralNetwork& network) {
     const Arguments inputs = randomBatch(network.config(), kRows, 2);
     const auto results = runOnce(network, inputs, PassType::GradientCheck);

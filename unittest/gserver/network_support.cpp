@@ -6,6 +6,31 @@
 
 namespace paddle::test {
 
+namespace {
+
+/// A width of 3 or less gives every row two columns, as a selection needs.
+SparseRows randomSparse(int64_t rows, int64_t width, const Random& random, bool hasValues) {
+  std::vector<int64_t> offsets = {0};
+  std::vector<int64_t> columns;
+  for (int64_t row = 0; row < rows; ++row) {
+    const std::vector<int64_t> order = random.fork(row).permutation(width);
+    const int64_t count = width > 3 ? int64_t(random.below(4, row)) : std::min<int64_t>(2, width);
+    columns.insert(columns.end(), order.begin(), order.begin() + count);
+    offsets.push_back(std::ssize(columns));
+  }
+  return {Ragged(offsets), Tensor::of(columns),
+          hasValues ? randomTensor({offsets.back(), 1}, random.key()) : Tensor(), width};
+}
+
+Tensor asFloats(const Argument& output) {
+  if (output.sparse) return toDense(output.sparse).to(cpu());
+  if (output.isDense()) return output.value.to(cpu()).clone();
+  const auto values = output.value ? output.value.toVector<int64_t>() : std::vector<int64_t>();
+  return Tensor::of(std::vector<float>(values.begin(), values.end()));
+}
+
+}  // namespace
+
 ModelConfig parseModel(const std::string& text) {
   ModelConfig model;
   require(google::protobuf::TextFormat::ParseFromString(text, &model), "cannot parse: {}", text);
@@ -27,18 +52,22 @@ Arguments randomBatch(const ModelConfig& model, int64_t rows, uint64_t seed) {
   Arguments batch;
   for (const LayerConfig& layer : model.layers()) {
     if (layer.type() != "data") continue;
+    const auto is = [&](const char* word) { return layer.name().find(word) != std::string::npos; };
     const Random random = Random(seed).fork(layer.name());
     const auto size = static_cast<int64_t>(layer.size());
     Argument& input = batch.emplace_back();
-    if (layer.name() == "label") {
+    if (is("label")) {
       std::vector<int64_t> labels(rows);
       for (int64_t row = 0; row < rows; ++row) labels[row] = int64_t(random.below(size, row));
       input = ids(labels);
+    } else if (is("sparse") || is("binary")) {
+      input.sparse = randomSparse(rows, size, random, is("sparse"));
+    } else if (is("unit")) {
+      input.value = randomTensor({rows, size}, random.key(), 0.2F, 0.8F);
     } else {
-      input.value = randomTensor({rows, size}, random.key(),
-                                 layer.name().starts_with("positive") ? 0.5F : -1);
+      input.value = randomTensor({rows, size}, random.key(), is("positive") ? 0.5F : -1);
     }
-    if (layer.name().starts_with("sequence")) input.sequences = Ragged({0, 0, rows / 2, rows});
+    if (is("sequence")) input.sequences = Ragged({0, 0, rows / 2, rows});
   }
   return batch;
 }
@@ -60,8 +89,8 @@ std::map<std::string, Tensor> runOnce(NeuralNetwork& network, const Arguments& i
   std::vector<Tensor> gradients;
   for (const Argument& output : network.forward(inputs, pass)) {
     const int index = static_cast<int>(gradients.size());
-    results[network.config().output_layer_names(index)] = output.value.to(cpu()).clone();
-    gradients.push_back(gradientFor(output.value, index));
+    results[network.config().output_layer_names(index)] = asFloats(output);
+    gradients.push_back(output.isDense() ? gradientFor(output.value, index) : Tensor());
   }
   if (pass == PassType::Test) return results;
   network.setOutputGrad(gradients);

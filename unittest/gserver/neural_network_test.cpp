@@ -85,7 +85,7 @@ TEST_F(Classifier, NamesTheLayerThatBadInputReaches) {
     return errorOf([&] { network.forward(inputs, PassType::Train); });
   };
   EXPECT_EQ(errorFor({batch[0], ids({0, 1, 2})}),
-            "row 2 of the batch has the id 2; expected 0 to 1, since there are 2 columns\n"
+            "row 2 of the batch has the id 2; expected 0 to 1\n"
             "Layer stack trace, innermost first:\n"
             "  forward of layer 'cost' (multi-class-cross-entropy)");
   EXPECT_THAT(errorFor({batch[0], ids({0})}), HasSubstr("one input has 3 rows and another 1"));

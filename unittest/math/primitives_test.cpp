@@ -211,7 +211,38 @@ TEST(Columns, GatherScatterAndRankById) {
   EXPECT_EQ(errorOf([&] {
               gatherColumns(matrix, Tensor::of<int64_t>({0, 2, 0}));
             }),
-            "row 1 of the batch has the id 2; expected 0 to 1, since there are 2 columns");
+            "row 1 of the batch has the id 2; expected 0 to 1");
+}
+
+TEST(Rows, GatherAndScatterById) {
+  const Tensor table = Tensor::of<float>({1, 2, 3, 4}).reshaped({2, 2});
+  const Tensor ids = Tensor::of<int64_t>({1, -1, 1});
+  const Tensor rows = Tensor::empty(cpu(), {3, 2});
+  gatherRows(table, ids, rows);
+  EXPECT_THAT(rows.toVector<float>(), ElementsAre(3, 4, 0, 0, 3, 4));
+  scatterAddRows(rows, ids, table);
+  EXPECT_THAT(table.toVector<float>(), ElementsAre(1, 2, 9, 12));
+}
+
+TEST(Sparse, ProductsAreThoseOfTheDenseEquivalent) {
+  const SparseRows sparse{Ragged({0, 3, 3, 4}), Tensor::of<int64_t>({1, 0, 1, 0}),
+                          Tensor::of<float>({1, 2, 3, 4}).reshaped({4, 1}), 2};
+  const Tensor dense = toDense(sparse);
+  EXPECT_THAT(dense.toVector<float>(), ElementsAre(2, 4, 0, 0, 4, 0));
+  const Tensor weights = randomTensor({2, 40}, 1);
+  const Tensor got = Tensor::empty(cpu(), {3, 40});
+  const Tensor want = Tensor::empty(cpu(), {3, 40});
+  multiplySparse(sparse, weights, got);
+  multiply(dense, weights, want);
+  EXPECT_TRUE(allClose(got, want));
+
+  const Tensor sums = weights.clone();
+  addTransposedProduct(sparse, got, sums);
+  multiply(transposed(dense), got, addTo(weights));
+  EXPECT_TRUE(allClose(sums, weights));
+  EXPECT_THAT(sampledProduct(sparse, dense, Tensor::of<float>({1, 0, 0, 10}).reshaped({2, 2}))
+                  .toVector<float>(),
+              ElementsAre(40, 2, 40, 4));
 }
 
 TEST(FillUniform, FollowsTheStream) {

@@ -23,6 +23,7 @@ ValueId lowerAddTo(const Inference& layer, Lowering& graph) {
 
 const bool kRegistered = registerLayer({
     .name = "addto",
+    .help = "The sum of inputs of one size.",
     .aliases = {"mkldnn_addto"},
     .mostInputs = kAnyNumber,
     .bias = LayerType::Bias::OnRequest,

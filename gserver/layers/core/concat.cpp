@@ -46,6 +46,7 @@ class Concat final : public LayerWith<NoMemo> {
 
 const bool kRegistered = registerLayer({
     .name = "concat",
+    .help = "The inputs side by side; for images of one size, their channels stacked.",
     .aliases = {"mkldnn_concat"},
     .mostInputs = kAnyNumber,
     .hasActivation = true,

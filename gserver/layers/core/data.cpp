@@ -25,6 +25,8 @@ void inferData(Inference& layer) {
 
 const bool kRegistered = registerLayer({
     .name = "data",
+    .help = "One slot of the data: dense or sparse rows of `size`, or ids below `size`. `height` "
+            "and `width` make it an image.",
     .fewestInputs = 0,
     .mostInputs = 0,
     .role = LayerType::Role::Data,

@@ -7,6 +7,7 @@ namespace {
 void inferFc(Inference& layer) {
   layer.output.size = layer.givenSize();
   for (int i = 0; i < layer.inputCount(); ++i) {
+    layer.accepts[i].sparse = true;
     layer.weights[i] = ParameterSpec::matrix(layer.dense(i).size, layer.output.size);
   }
 }
@@ -20,6 +21,7 @@ ValueId lowerFc(const Inference& layer, Lowering& graph) {
 
 const bool kRegistered = registerLayer({
     .name = "fc",
+    .help = "The sum of each input, dense or sparse, times its own weight, [input size, `size`].",
     .aliases = {"mkldnn_fc"},
     .mostInputs = kAnyNumber,
     .bias = LayerType::Bias::ByDefault,

@@ -6,18 +6,25 @@ namespace paddle {
 
 ProductMemo MatrixProduct::forward(Forward& call) const {
   const Factor weights(call[1], transposesWeights_);
-  multiply(call[0], weights, call.newOutput(weights.cols()));
-  return {call[0], call[1]};
+  const Argument& input = call.operands.front();
+  if (input.sparse) {
+    multiplySparse(input.sparse, call[1], call.newOutput(weights.cols()));
+  } else {
+    multiply(input.value, weights, call.newOutput(weights.cols()));
+  }
+  return {input, call[1]};
 }
 
 void MatrixProduct::backward(const ProductMemo& memo, Backward& call) const {
   const Tensor& g = call.outputGradient;
   if (call.wants(0)) multiply(g, Factor(memo.weights, !transposesWeights_), call.gradient(0));
   if (!call.wants(1)) return;
-  if (transposesWeights_) {
-    multiply(transposed(g), memo.input, call.gradient(1));
+  if (memo.input.sparse) {
+    addTransposedProduct(memo.input.sparse, g, call.gradients[1]->sum());
+  } else if (transposesWeights_) {
+    multiply(transposed(g), memo.input.value, call.gradient(1));
   } else {
-    multiply(transposed(memo.input), g, call.gradient(1));
+    multiply(transposed(memo.input.value), g, call.gradient(1));
   }
 }
 

@@ -5,11 +5,12 @@
 namespace paddle {
 
 struct ProductMemo {
-  Tensor input;
+  Argument input;
   Tensor weights;
 };
 
-/// Operand 0 times the matrix that is operand 1, or times its transpose.
+/// Operand 0 times the matrix that is operand 1, or times its transpose. In the first case it may
+/// be sparse.
 class MatrixProduct final : public LayerWith<ProductMemo> {
  public:
   explicit MatrixProduct(bool transposesWeights) : transposesWeights_(transposesWeights) {}

@@ -37,6 +37,7 @@ ValueId lowerMixed(const Inference& layer, Lowering& graph) {
 
 const bool kRegistered = registerLayer({
     .name = "mixed",
+    .help = "The sum of projections and operators.",
     .mostInputs = kAnyNumber,
     .fields = {"proj_conf", "bias_size"},
     .bias = LayerType::Bias::OnRequest,

@@ -10,6 +10,7 @@ ProjectionType matrixProjection() {
   return {
       [](Inference& layer, int input, int64_t outputSize) {
         const int64_t inputSize = layer.dense(input).size;
+        layer.accepts[input].sparse = !kTransposed;
         layer.weights[input] = kTransposed ? ParameterSpec::matrix(outputSize, inputSize)
                                            : ParameterSpec::matrix(inputSize, outputSize);
       },

@@ -12,6 +12,7 @@ void inferCrossEntropy(Inference& layer) {
 
 const bool kRegistered = registerLayer({
     .name = "multi-class-cross-entropy",
+    .help = "Inputs: probabilities p, ids t, and perhaps a weight. The cost is -ln p[t].",
     .aliases = {"cross_entropy"},
     .fewestInputs = 2,
     .mostInputs = 3,

@@ -34,6 +34,8 @@ class SquareError final : public Cost<std::vector<Operand>> {
 
 const bool kRegistered = registerLayer({
     .name = "square_error",
+    .help = "Inputs: prediction, target, and perhaps a weight. The sum of squared differences, "
+            "with no factor 1/2.",
     .fewestInputs = 2,
     .mostInputs = 3,
     .fields = {"coeff"},

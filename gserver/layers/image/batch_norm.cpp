@@ -89,8 +89,10 @@ void inferBatchNorm(Inference& layer) {
           "input '{}' has size {}; expected a multiple of its {} channels", layer.inputName(0),
           input.size, channels);
 
-  layer.output = {input.size, channels, input.height, input.width};
+  layer.output = {input.size,          channels, input.height, input.width, ValueShape::Kind::Dense,
+                  input.sequenceLevels};
   const ParameterSpec statistic{channels, {1, channels}, {{0, 0}}, true};
+
   layer.weights = {ParameterSpec{.size = channels, .initial = {{1, 0}}}, statistic, statistic};
   layer.bias = ParameterSpec::matrix(1, channels, {{0, 0}});
 }
@@ -106,6 +108,8 @@ ValueId lowerBatchNorm(const Inference& layer, Lowering& graph) {
 
 const bool kRegistered = registerLayer({
     .name = "batch_norm",
+    .help = "Each channel, less its mean, over its deviation, times a scale. Training uses the "
+            "batch's statistics, and testing the moving ones.",
     .aliases = {"cudnn_batch_norm", "mkldnn_batch_norm"},
     .mostInputs = 3,
     .fields = {"image_conf", "epsilon", "moving_average_fraction", "use_global_stats"},

@@ -73,7 +73,7 @@ void inferConv(Inference& layer) {
             layer.inputName(i), other.height, other.width, output.height, output.width,
             layer.inputName(0));
   }
-  layer.output = output.asValue();
+  output.describe(layer.output);
   layer.bias = ParameterSpec::matrix(config.shared_biases() ? output.channels : layer.output.size,
                                      1, {{0, 0}});
 }
@@ -87,6 +87,8 @@ ValueId lowerConv(const Inference& layer, Lowering& graph) {
 
 const bool kRegistered = registerLayer({
     .name = "exconv",
+    .help = "The sum of each input's cross-correlation with `num_filters` filters, as `conv_conf` "
+            "describes.",
     .aliases = {"conv", "cudnn_conv", "mkldnn_conv"},
     .mostInputs = kAnyNumber,
     .fields = {"conv_conf", "num_filters", "shared_biases"},

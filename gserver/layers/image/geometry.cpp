@@ -38,7 +38,7 @@ ImageShape imageOf(const Inference& layer, int input, ImageShape stated) {
     image.width = std::max<int64_t>(1, static_cast<int64_t>(std::sqrt(pixels)));
     image.height = pixels / image.width;
   }
-  require(image.asValue().size == shape.size,
+  require(image.size() == shape.size,
           "input '{}' has size {}, which is not {} channels of height {} and width {}", name,
           shape.size, image.channels, image.height, image.width);
   return image;

@@ -13,8 +13,12 @@ struct ImageShape {
   int64_t height = 0;
   int64_t width = 0;
 
-  ValueShape asValue() const {
-    return {checkedProduct({channels, height, width}), channels, height, width};
+  int64_t size() const { return checkedProduct({channels, height, width}); }
+  void describe(ValueShape& value) const {
+    value.size = size();
+    value.channels = channels;
+    value.height = height;
+    value.width = width;
   }
   bool operator==(const ImageShape&) const = default;
 };

@@ -67,7 +67,7 @@ class Pool final : public LayerWith<Tensor> {
     conf.set_output_y(outputLength(shape.y, rounding, "height"));
     conf.set_output_x(outputLength(shape.x, rounding, "width"));
     conf.clear_ceil_mode();
-    layer.output = ImageShape{image.channels, conf.output_y(), conf.output_x()}.asValue();
+    ImageShape{image.channels, conf.output_y(), conf.output_x()}.describe(layer.output);
   }
 
   explicit Pool(const Inference& layer) : planar_(shapeOf(layer.config.inputs(0).pool_conf())) {}
@@ -89,6 +89,7 @@ class Pool final : public LayerWith<Tensor> {
 
 const bool kRegistered = registerLayer({
     .name = "pool",
+    .help = "The maximum or the mean of each window of each channel, as `pool_conf` describes.",
     .aliases = {"mkldnn_pool"},
     .fields = {"pool_conf"},
     .infer = Pool::infer,

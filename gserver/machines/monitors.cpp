@@ -1,0 +1,40 @@
+#include "gserver/machines/monitors.h"
+
+#include "gserver/layers/definition.h"
+#include "gserver/machines/layer_names.h"
+
+namespace paddle {
+
+Monitors::Monitors(const ModelConfig& model) {
+  for (const LayerConfig& layer : model.layers()) {
+    if (layerTypes().get(layer.type()).makeMonitor != nullptr) layers_.push_back(&layer);
+  }
+}
+
+std::vector<std::string> Monitors::inputNames() const {
+  std::vector<std::string> names;
+  for (const LayerConfig* layer : layers_) {
+    for (const auto& input : layer->inputs()) names.push_back(input.input_layer_name());
+  }
+  return names;
+}
+
+void Monitors::observe(PassType pass, const LayerOutputs& outputs) {
+  if (pass == PassType::GradientCheck) return;
+  isTesting_ = pass == PassType::Test;
+  auto& monitors = running_[isTesting_];
+  for (size_t i = 0; i < layers_.size(); ++i) {
+    const LayerConfig& layer = *layers_[i];
+    if (i == monitors.size()) monitors.push_back(layerTypes().get(layer.type()).makeMonitor(layer));
+    Arguments inputs;
+    for (const auto& input : layer.inputs()) inputs.push_back(outputs(input.input_layer_name()));
+    inContext(describe(layer), [&] { monitors[i]->observe(inputs); });
+  }
+}
+
+void Monitors::finishPass(const std::string& predictFile) {
+  for (const auto& monitor : std::exchange(running_[isTesting_], {}))
+    monitor->finishPass(predictFile);
+}
+
+}  // namespace paddle

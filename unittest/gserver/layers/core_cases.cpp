@@ -1,0 +1,28 @@
+#include "unittest/gserver/layer_cases.h"
+
+namespace paddle::test {
+namespace {
+
+std::vector<LayerCase> coreCases() {
+  const std::string ab = input("a", "size: 5") + input("b", "size: 5");
+  return {
+      {"fc", ab + R"(layers { type: "fc" size: 3 input: ["a", "b"] })"},
+      {"fc_sparse", data("sparse", 7) + data("binary", 9) +
+                        R"(layers { type: "fc" size: 40 input: ["sparse", "binary"] })"},
+      {"sparse_made_dense",
+       data("sparse", 7) + R"(layers { type: "addto" bias: true active_type: "tanh" })"},
+      {"fc_shared", ab + R"(layers { type: "fc" size: 5 input: ["a", "b"] param_attr { name: "w" } }
+                            layers { type: "fc" size: 5 param_attr { name: "w" } })"},
+      {"mixed", ab + R"(layers { type: "mixed" size: 3 bias: true active_type: "tanh"
+                                 inputs { input_layer_name: "a" proj_conf { type: "fc" } }
+                                 inputs { input_layer_name: "b" proj_conf { type: "trans_fc" } } })"},
+      {"addto", ab + R"(layers { type: "addto" input: ["a", "b", "a"] active_type: "sigmoid" })"},
+      {"concat", ab + R"(layers { type: "concat" input: ["b", "a", "b"] active_type: "tanh" })"},
+      {"dropout", ab + R"(layers { type: "addto" active_type: "softmax" drop_rate: 0.4 })"},
+  };
+}
+
+const bool kAdded = addLayerCases(coreCases());
+
+}  // namespace
+}  // namespace paddle::test
