@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "utils/error.h"
+
 namespace paddle {
 namespace {
 
@@ -39,36 +41,61 @@ Range copyNesting(const Nesting& source, Range items, Nesting& target) {
   return items;
 }
 
-SampleBlock::Column gatherColumn(const std::vector<Run>& runs, size_t slot) {
-  const SampleBlock::Column& first = runs.front().block->columns[slot];
-  Nesting nesting(first.nesting.size(), {0});
-  std::vector<Range> rows;
-  rows.reserve(runs.size());
-  int64_t total = 0;
-  for (const Run& run : runs) {
-    rows.push_back(copyNesting(run.block->columns[slot].nesting, run.samples, nesting));
-    total += rows.back().end - rows.back().begin;
-  }
-  if (runs.size() == 1)
-    return {first.rows.rowRange(rows[0].begin, rows[0].end), std::move(nesting)};
+using Column = SampleBlock::Column;
 
-  Tensor joined = Tensor::empty(cpu(), first.rows.shape().withRows(total), first.rows.type());
+/// Some rows of one block's column.
+struct Piece {
+  const Column* column;
+  Range rows;
+};
+
+Tensor join(const std::vector<Piece>& pieces, Tensor Column::*part) {
+  const Tensor& first = pieces.front().column->*part;
+  if (!first) return {};
+  if (pieces.size() == 1) return first.rowRange(pieces[0].rows.begin, pieces[0].rows.end);
+
+  int64_t total = 0;
+  for (const Piece& piece : pieces) total += piece.rows.end - piece.rows.begin;
+  Tensor joined = Tensor::empty(cpu(), first.shape().withRows(total), first.type());
   const int64_t rowBytes = joined.cols() * bytesOf(joined.type());
   auto* target = static_cast<std::byte*>(joined.address());
-  for (size_t i = 0; i < runs.size(); ++i) {
-    const auto* source = static_cast<const std::byte*>(runs[i].block->columns[slot].rows.address());
-    target = std::copy(source + rows[i].begin * rowBytes, source + rows[i].end * rowBytes, target);
+  for (const auto& [column, rows] : pieces) {
+    const auto* source = static_cast<const std::byte*>((column->*part).address());
+    target = std::copy(source + rows.begin * rowBytes, source + rows.end * rowBytes, target);
   }
-  return {std::move(joined), std::move(nesting)};
+  return joined;
 }
 
-Argument toArgument(const SampleBlock::Column& column) {
-  const Nesting& nesting = column.nesting;
-  if (nesting.empty()) return {column.rows};
-  if (nesting.size() == 1) return {column.rows, Ragged(nesting[0])};
-  std::vector<int64_t> firstRows = nesting[0];
-  for (int64_t& offset : firstRows) offset = nesting[1][offset];
-  return {column.rows, Ragged(firstRows), Ragged(nesting[1])};
+Column gatherColumn(const std::vector<Run>& runs, size_t slot) {
+  const Column& first = runs.front().block->columns[slot];
+  Nesting nesting(first.nesting.size(), {0});
+  std::vector<Piece> pieces;
+  pieces.reserve(runs.size());
+  for (const Run& run : runs) {
+    const Column& column = run.block->columns[slot];
+    pieces.push_back({&column, copyNesting(column.nesting, run.samples, nesting)});
+  }
+  return {join(pieces, &Column::rows), std::move(nesting), join(pieces, &Column::sparseValues),
+          first.sparseWidth};
+}
+
+Argument toArgument(const Column& column) {
+  Argument slot;
+  std::span levels(column.nesting);
+  if (column.sparseWidth == 0) {
+    slot.value = column.rows;
+  } else {
+    slot.sparse = {Ragged(levels.back()), column.rows, column.sparseValues, column.sparseWidth};
+    levels = levels.first(levels.size() - 1);
+  }
+  if (levels.size() == 1) slot.sequences = Ragged(levels[0]);
+  if (levels.size() == 2) {
+    std::vector<int64_t> firstRows = levels[0];
+    for (int64_t& offset : firstRows) offset = levels[1][offset];
+    slot.sequences = Ragged(firstRows);
+    slot.subSequences = Ragged(levels[1]);
+  }
+  return slot;
 }
 
 /// Unlike Tensor::of, this never starts a team of threads, which a loader must not.
@@ -98,16 +125,26 @@ Arguments toArguments(const SampleBlock& block) {
 }
 
 ColumnBuilder::ColumnBuilder(SlotType type)
-    : type_(std::move(type)), nesting_(type_.sequenceLevels, {0}) {}
+    : type_(std::move(type)), nesting_(type_.sequenceLevels + (type_.isSparse() ? 1 : 0), {0}) {}
 
 std::span<float> ColumnBuilder::addRow() {
   values_.resize(values_.size() + type_.dim);
   return std::span(values_).last(type_.dim);
 }
 
+void ColumnBuilder::endSparseRow() {
+  if (type_.refusesRepeatedColumns) {
+    std::vector<int64_t> columns(ids_.begin() + nesting_.back().back(), ids_.end());
+    std::ranges::sort(columns);
+    const auto repeated = std::ranges::adjacent_find(columns);
+    if (repeated != columns.end()) fail("column {} is listed twice; expected it once", *repeated);
+  }
+  endSequence(type_.sequenceLevels);
+}
+
 void ColumnBuilder::endSequence(int level) {
-  const bool isLast = level + 1 == type_.sequenceLevels;
-  nesting_[level].push_back(isLast ? rows() : std::ssize(nesting_[level + 1]) - 1);
+  const bool isLast = level + 1 == std::ssize(nesting_);
+  nesting_[level].push_back(isLast ? storedRows() : std::ssize(nesting_[level + 1]) - 1);
 }
 
 void ColumnBuilder::truncate(int64_t samples) {
@@ -116,22 +153,24 @@ void ColumnBuilder::truncate(int64_t samples) {
     offsets.resize(items + 1);
     items = offsets.back();
   }
-  if (type_.holdsIds) {
-    ids_.resize(items);
-  } else {
-    values_.resize(items * type_.dim);
-  }
+  if (type_.kind == RowKind::Dense) return values_.resize(items * type_.dim);
+  ids_.resize(items);
+  if (type_.kind == RowKind::SparseFloat) values_.resize(items);
 }
 
 SampleBlock::Column ColumnBuilder::finish() {
-  SampleBlock::Column column{
-      type_.holdsIds ? tensorOf(ids_, {rows()}) : tensorOf(values_, {rows(), type_.dim}), nesting_};
+  const int64_t rows = storedRows();
+  Column column{.rows = type_.kind == RowKind::Dense ? tensorOf(values_, {rows, type_.dim})
+                                                     : tensorOf(ids_, {rows}),
+                .nesting = nesting_,
+                .sparseWidth = type_.isSparse() ? type_.dim : 0};
+  if (type_.kind == RowKind::SparseFloat) column.sparseValues = tensorOf(values_, {rows, 1});
   truncate(0);
   return column;
 }
 
-int64_t ColumnBuilder::rows() const {
-  return type_.holdsIds ? std::ssize(ids_) : std::ssize(values_) / type_.dim;
+int64_t ColumnBuilder::storedRows() const {
+  return type_.kind == RowKind::Dense ? std::ssize(values_) / type_.dim : std::ssize(ids_);
 }
 
 }  // namespace paddle

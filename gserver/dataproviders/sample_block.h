@@ -10,12 +10,18 @@
 
 namespace paddle {
 
+/// In the order of Python's `DataType`.
+enum class RowKind { Dense, SparseBinary, SparseFloat, Id };
+
 /// What each sample holds for one input.
 struct SlotType {
   std::string name;
-  bool holdsIds = false;
+  RowKind kind = RowKind::Dense;
   int64_t dim = 0;  ///< the width of a row; for ids, their range
   int sequenceLevels = 0;
+  bool refusesRepeatedColumns = false;
+
+  bool isSparse() const { return kind == RowKind::SparseBinary || kind == RowKind::SparseFloat; }
 };
 
 /// An entry for each sequence level, outermost first. Sequence i of a level holds the items from
@@ -24,9 +30,12 @@ using Nesting = std::vector<std::vector<int64_t>>;
 
 /// Some samples, stored slot by slot, so that neighbours make a batch without being copied.
 struct SampleBlock {
+  /// A sparse row is stored as one more level of sequence, whose rows are its columns.
   struct Column {
     Tensor rows;
     Nesting nesting;
+    Tensor sparseValues;
+    int64_t sparseWidth = 0;
   };
 
   std::vector<Column> columns;
@@ -60,7 +69,12 @@ class ColumnBuilder {
 
   /// Room for a dense row, valid until the next call.
   std::span<float> addRow();
+  /// An id, or a column of a sparse row.
   void addId(int64_t id) { ids_.push_back(id); }
+  /// The value of the last column.
+  void addSparseValue(float value) { values_.push_back(value); }
+  /// The columns that were added since the last call make one more row.
+  void endSparseRow();
   /// What was added since the last sequence of this level makes one more.
   void endSequence(int level);
 
@@ -70,7 +84,7 @@ class ColumnBuilder {
   SampleBlock::Column finish();
 
  private:
-  int64_t rows() const;
+  int64_t storedRows() const;
 
   SlotType type_;
   std::vector<float> values_;

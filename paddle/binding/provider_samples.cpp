@@ -10,14 +10,14 @@ namespace {
 
 constexpr int64_t kHeaviestSample = 1 << 30;
 
-SlotType slotTypeOf(py::handle declared, const DataLayer& layer) {
-  constexpr int kIndex = 3;  // DataType.Index
+SlotType slotTypeOf(py::handle declared, const DataLayer& layer, bool isStrict) {
   SlotType type{.name = layer.name,
-                .holdsIds = declared.attr("type").cast<int>() == kIndex,
+                .kind = RowKind(declared.attr("type").cast<int>()),
                 .dim = declared.attr("dim").cast<int64_t>(),
-                .sequenceLevels = declared.attr("seq_type").cast<int>()};
+                .sequenceLevels = declared.attr("seq_type").cast<int>(),
+                .refusesRepeatedColumns = isStrict};
   // The layers that read ids check them against their own range, which need not be this size.
-  require(type.holdsIds || type.dim == layer.size,
+  require(type.kind == RowKind::Id || type.dim == layer.size,
           "slot '{}' is declared with {} values in a row, but its data layer has size {}",
           layer.name, type.dim, layer.size);
   return type;
@@ -87,8 +87,9 @@ class BlockBuilder::Format {
 BlockBuilder::BlockBuilder(py::handle setup, const std::vector<DataLayer>& inputs)
     : format_(std::make_unique<Format>(setup, inputs)) {
   const py::list types = setup.attr("types");
+  const bool isStrict = setup.attr("checks").cast<bool>();
   for (size_t slot = 0; slot < inputs.size(); ++slot) {
-    columns_.emplace_back(slotTypeOf(types[slot], inputs[slot]));
+    columns_.emplace_back(slotTypeOf(types[slot], inputs[slot], isStrict));
   }
 }
 

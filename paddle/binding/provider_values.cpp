@@ -49,6 +49,7 @@ class NumberBuffer {
   /// Whether the object is an array of numbers.
   explicit operator bool() const { return type_ != nullptr; }
   int rank() const { return view_.ndim; }
+  int64_t lengthOf(int axis) const { return view_.shape[axis]; }
   int64_t size() const { return view_.len / view_.itemsize; }
   double operator[](int64_t index) const { return type_->valueAt(data(), index); }
   void copyTo(std::span<float> values) const { type_->toFloats(data(), values, {}); }
@@ -129,21 +130,66 @@ void appendEach(const char* item, int64_t count, Append append) {
 }
 
 /// Adds a whole array of ids without making a Python object of each; false if it is not one.
-bool appendIdArray(py::handle value, ColumnBuilder& column) {
+bool appendIdArray(const char* item, py::handle value, ColumnBuilder& column) {
   const NumberBuffer array(value);
   if (!array || array.rank() != 1) return false;
-  appendEach("row", array.size(),
+  appendEach(item, array.size(),
              [&](int64_t i) { column.addId(toId(array[i], column.type().dim)); });
   return true;
+}
+
+void appendSparseValue(double value, ColumnBuilder& column) {
+  require(std::isfinite(float(value)), "the value is {}; expected one that is finite as a float32",
+          value);
+  column.addSparseValue(float(value));
+}
+
+/// Likewise for an [n, 2] array of columns and values.
+bool appendPairArray(py::handle value, ColumnBuilder& column) {
+  const NumberBuffer array(value);
+  if (!array || array.rank() != 2 || array.lengthOf(1) != 2) return false;
+  appendEach("entry", array.lengthOf(0), [&](int64_t i) {
+    column.addId(toId(array[2 * i], column.type().dim));
+    appendSparseValue(array[2 * i + 1], column);
+  });
+  return true;
+}
+
+void appendPair(py::handle value, ColumnBuilder& column) {
+  const std::optional<py::tuple> pair = itemsOf(value);
+  const std::optional<double> number =
+      pair && pair->size() == 2 ? toNumber(PyTuple_GET_ITEM(pair->ptr(), 1)) : std::nullopt;
+  if (!number) fail("found {}; expected a (column, value) pair of numbers", describeValue(value));
+  appendId(PyTuple_GET_ITEM(pair->ptr(), 0), column);
+  appendSparseValue(*number, column);
+}
+
+void appendSparseRow(py::handle value, ColumnBuilder& column) {
+  const bool hasValues = column.type().kind == RowKind::SparseFloat;
+  if (!(hasValues ? appendPairArray(value, column) : appendIdArray("entry", value, column))) {
+    // Entries have no order, so here a set will do.
+    const std::optional<py::tuple> items =
+        PyAnySet_Check(value.ptr()) ? py::tuple(py::reinterpret_borrow<py::object>(value))
+                                    : itemsOf(value);
+    if (!items) {
+      fail("found {}; expected a list of {}", describeValue(value),
+           hasValues ? "(column, value) pairs" : "columns");
+    }
+    appendEach("entry", int64_t(items->size()), [&](int64_t i) {
+      (hasValues ? appendPair : appendId)(PyTuple_GET_ITEM(items->ptr(), i), column);
+    });
+  }
+  column.endSparseRow();
 }
 
 void appendAtLevel(py::handle value, ColumnBuilder& column, int level) {
   const SlotType& type = column.type();
   if (level == type.sequenceLevels) {
-    return type.holdsIds ? appendId(value, column) : appendDenseRow(value, column);
+    if (type.isSparse()) return appendSparseRow(value, column);
+    return type.kind == RowKind::Id ? appendId(value, column) : appendDenseRow(value, column);
   }
   const bool holdsRows = level + 1 == type.sequenceLevels;
-  if (!(holdsRows && type.holdsIds && appendIdArray(value, column))) {
+  if (!(holdsRows && type.kind == RowKind::Id && appendIdArray("row", value, column))) {
     const char* item = holdsRows ? "row" : "sub-sequence";
     const std::optional<py::tuple> items = itemsOf(value);
     if (!items) fail("found {}; expected a list of {}s", describeValue(value), item);

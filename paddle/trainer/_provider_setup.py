@@ -12,7 +12,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from paddle.trainer.PyDataProvider2 import CacheType, DataType, InputType, Provider
+from paddle.trainer.PyDataProvider2 import CacheType, InputType, Provider
 
 _PACKAGE = Path(__file__).parents[1]
 _LARGEST_POOL = 2**62
@@ -152,8 +152,6 @@ def _types_in_order(declared: object, inputs: list[str]) -> list[InputType]:
             raise SetupError(
                 f"slot '{name}' has type {reprlib.repr(slot)}; expected one like dense_vector(10)"
             )
-        if slot.type not in (DataType.Dense, DataType.Index):
-            raise SetupError(f"slot '{name}' is sparse; only dense and id slots are supported")
     return types
 
 

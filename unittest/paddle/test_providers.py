@@ -84,6 +84,12 @@ def test_a_bad_sample_is_located(paddle, sample, message):
         ("integer_value_sequence(3)", "np.array([0, 7])", "row 2: found 7"),
         ("integer_value_sub_sequence(3)", "[[0], [1, 7]]", "sub-sequence 2: row 2: found 7"),
         ("dense_vector_sequence(3)", "np.zeros((4, 2))", "row 1: found 2 values; expected 3"),
+        ("sparse_binary_vector(3)", "1", "found 1; expected a list of columns"),
+        ("sparse_binary_vector(3)", "np.array([0, -1])", "entry 2: found -1"),
+        ("sparse_binary_vector_sequence(3)", "[[], [3]]", "row 2: entry 1: found 3"),
+        ("sparse_float_vector(3)", "[0, 1]", "entry 1: found 0; expected a (column, value) pair"),
+        ("sparse_float_vector(3)", "[(0, 1e39)]", "entry 1: the value is 1e+39"),
+        ("sparse_float_vector(3)", "np.array([[0.5, 1]])", "entry 1: found 0.5"),
     ],
 )
 def test_a_bad_row_of_a_sequence_is_located(paddle, kind, value, message):
@@ -98,7 +104,7 @@ def test_a_bad_row_of_a_sequence_is_located(paddle, kind, value, message):
         ("[dense_vector(2)]", "expected a type each for ['x', 'label']"),
         ("{'x': dense_vector(2)}", "lacks data layers ['label']"),
         ("[dense_vector(5), integer_value(3)]", "its data layer has size 2"),
-        ("[sparse_binary_vector(2), integer_value(3)]", "slot 'x' is sparse"),
+        ("[sparse_binary_vector(5), integer_value(3)]", "its data layer has size 2"),
         (TYPES + ", should_shuffle='maybe'", "should_shuffle is 'maybe'"),
         (TYPES + ", calc_batch_size=lambda sample: 0.5", "calc_batch_size gave 0.5"),
     ],
@@ -122,6 +128,25 @@ def test_an_exception_shows_only_the_users_frames(paddle, body, top, options):
     error = paddle.fail(*TRAIN)
     assert "ZeroDivisionError" in error
     assert set(re.findall(r'File ".*?([^/]*)", line', error)) == {"feeder.py"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows"),
+    [
+        ("sparse_binary_vector", "[1], [], {0, 1}, np.array([0, 0])"),
+        ("sparse_float_vector", "[(1, 1)], (), zip((1, 0), (1, 1.0)), np.array([[0, 2.0]])"),
+    ],
+)
+def test_sparse_rows_train_like_dense_ones(paddle, kind, rows):
+    prepare(paddle, "for row in [0, 1], [0, 0], [1, 1], [2, 0]: yield row, 1")
+    expected = passes(paddle)
+    prepare(paddle, f"for row in {rows}: yield row, 1", f"[{kind}(2), integer_value(3)]")
+    assert passes(paddle) == [pytest.approx(each, rel=1e-4) for each in expected]
+
+
+def test_check_refuses_a_repeated_column(paddle):
+    prepare(paddle, "yield [1, 0, 1], 1", "[sparse_binary_vector(2), integer_value(3)], check=True")
+    assert "sample 1: slot 'x': column 1 is listed twice" in paddle.fail(*TRAIN)
 
 
 def test_check_fail_continue_skips_and_says_so(paddle):

@@ -34,7 +34,7 @@ class ScriptedFile final : public SampleFile {
 
   SharedBlock read(int64_t weight) override {
     if (next_ == end_) return nullptr;
-    ColumnBuilder ids({.holdsIds = true});
+    ColumnBuilder ids({.kind = RowKind::Id});
     ColumnBuilder nested({.dim = 1, .sequenceLevels = 2});
     Ids weights;
     for (; next_ < end_ && std::ssize(weights) < weight; ++next_, ++script_.samplesRead) {
@@ -210,7 +210,7 @@ TEST(Loader, GivesUpAPassThatIsStillFillingItsPool) {
 }
 
 TEST(ColumnBuilder, TruncatingDropsHalfASample) {
-  ColumnBuilder builder({.holdsIds = true, .sequenceLevels = 2});
+  ColumnBuilder builder({.kind = RowKind::Id, .sequenceLevels = 2});
   builder.addId(1);
   builder.endSequence(1);
   builder.endSequence(0);
@@ -221,6 +221,29 @@ TEST(ColumnBuilder, TruncatingDropsHalfASample) {
   const SampleBlock::Column column = builder.finish();
   EXPECT_THAT(column.rows.toVector<int64_t>(), ElementsAre(1));
   EXPECT_THAT(column.nesting, ElementsAre(Ids{0, 1}, Ids{0, 1}));
+}
+
+TEST(ColumnBuilder, SparseRowsSurviveTruncatingAndGathering) {
+  ColumnBuilder builder({.kind = RowKind::SparseFloat, .dim = 9, .sequenceLevels = 1});
+  for (const std::vector<Ids>& sample : {std::vector<Ids>{{1, 2}, {}}, {}, {{8}}, {{5, 6}}}) {
+    for (const Ids& row : sample) {
+      for (const int64_t column : row) {
+        builder.addId(column);
+        builder.addSparseValue(float(-column));
+      }
+      builder.endSparseRow();
+    }
+    builder.endSequence(0);
+  }
+  builder.truncate(3);
+  const auto block = std::make_shared<SampleBlock>(SampleBlock{{builder.finish()}, {1, 1, 1}});
+  const Argument slot =
+      toArguments(gather(std::vector<Sample>{{block, 2}, {block, 0}, {block, 1}}))[0];
+  EXPECT_EQ(slot.width(), 9);
+  EXPECT_THAT(offsetsOf(slot.sequences), ElementsAre(0, 1, 3, 3));
+  EXPECT_THAT(offsetsOf(slot.sparse.entries), ElementsAre(0, 1, 3, 3));
+  EXPECT_THAT(slot.sparse.columns.toVector<int64_t>(), ElementsAre(8, 1, 2));
+  EXPECT_THAT(slot.sparse.values.toVector<float>(), ElementsAre(-8, -1, -2));
 }
 
 TEST(FileList, KeepsNamesAsTheyAreAndRefusesToBeEmpty) {
