@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from paddle.trainer.config_parser.diagnostics import expect
+from paddle.trainer.config_parser.operators import Operator, spread_operators
 from paddle.trainer.config_parser.parameters import parameter_fields, with_initial_defaults
 from paddle.trainer.config_parser.state import Fields, as_list, current, given
 
@@ -12,14 +13,12 @@ __all__ = [
     "Conv",
     "Evaluator",
     "ExpressionLayer",
-    "FullMatrixProjection",
     "Image",
     "Input",
     "Inputs",
     "Layer",
     "Outputs",
     "Pool",
-    "TransposedFullMatrixProjection",
     "default_device",
 ]
 
@@ -31,6 +30,8 @@ _BIASED_TYPES = _WEIGHTED_TYPES | {"addto"}
 
 class Input:
     """One input of a layer. Keywords other than these are fields of its weight."""
+
+    may_have_weight = True
 
     def __init__(
         self,
@@ -53,24 +54,7 @@ class Input:
         )
 
 
-class Projection(Input):
-    """One term of a "mixed" layer."""
-
-    type: str
-
-    def __init__(
-        self, input_layer_name: str, size: int = 0, parameter_name: str | None = None, **weight: Any
-    ) -> None:
-        super().__init__(input_layer_name, parameter_name, **weight)
-        self.fields["proj_conf"] = {"type": self.type, "output_size": size or None}
-
-
-class FullMatrixProjection(Projection):
-    type = "fc"
-
-
-class TransposedFullMatrixProjection(Projection):
-    type = "trans_fc"
+_Item = str | Input | Operator[str]
 
 
 class Bias:
@@ -96,7 +80,7 @@ def Layer(
     name: str,
     type: str,
     *,
-    inputs: str | Input | Sequence[str | Input] = (),
+    inputs: _Item | Sequence[_Item] = (),
     bias: bool | Bias | None = None,
     **fields: Any,
 ) -> None:
@@ -105,11 +89,17 @@ def Layer(
         bias = type in _BIASED_TYPES
     if not isinstance(bias, Bias) and expect(bias, bool, "bias", "True, False or a Bias"):
         bias = Bias()
+    items, operator_confs = spread_operators(as_list(inputs))
+    operands = {index for conf in operator_confs for index in conf["input_indices"]}
     layer = {
         "name": name,
         "type": type,
         "active_type": "",
-        "inputs": [_input_fields(item, type in _WEIGHTED_TYPES) for item in as_list(inputs)],
+        "inputs": [
+            _input_fields(item, type in _WEIGHTED_TYPES and index not in operands)
+            for index, item in enumerate(items)
+        ],
+        "operator_confs": operator_confs,
         "bias": isinstance(bias, Bias),
         "bias_attr": with_initial_defaults(bias.fields) if isinstance(bias, Bias) else None,
     }
@@ -119,13 +109,13 @@ def Layer(
 def _input_fields(item: str | Input, has_weight: bool) -> Fields:
     if isinstance(item, str):
         item = Input(item)
-    expect(item, Input, "an input", "a layer's name, an Input or a projection")
-    if has_weight or item.weight:
+    expect(item, Input, "an input", "a layer's name, an Input, a projection or an operator")
+    if (has_weight and item.may_have_weight) or item.weight:
         return {**item.fields, "param_attr": with_initial_defaults(item.weight)}
     return item.fields
 
 
-def ExpressionLayer(name: str, inputs: Input | Sequence[Input], **fields: Any) -> None:
+def ExpressionLayer(name: str, inputs: _Item | Sequence[_Item], **fields: Any) -> None:
     """A "mixed" layer with no bias."""
     Layer(name, "mixed", inputs=inputs, bias=False, **fields)
 

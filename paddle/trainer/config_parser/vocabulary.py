@@ -1,17 +1,29 @@
 """The names that are in a config's scope from its first line."""
 
 # ruff: noqa: F403
-from paddle.trainer.config_parser import arguments, data, network, options, parameters
+from paddle.trainer.config_parser import (
+    arguments,
+    data,
+    network,
+    operators,
+    options,
+    parameters,
+    projections,
+)
 from paddle.trainer.config_parser.arguments import *
 from paddle.trainer.config_parser.data import *
 from paddle.trainer.config_parser.network import *
+from paddle.trainer.config_parser.operators import *
 from paddle.trainer.config_parser.options import *
 from paddle.trainer.config_parser.parameters import *
+from paddle.trainer.config_parser.projections import *
 
 __all__ = [
     *arguments.__all__,
     *data.__all__,
     *network.__all__,
+    *operators.__all__,
     *options.__all__,
     *parameters.__all__,
+    *projections.__all__,
 ]
