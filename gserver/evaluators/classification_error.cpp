@@ -1,73 +1,119 @@
-#include "gserver/evaluators/ratio_evaluator.h"
+#include "gserver/evaluators/classification_error.h"
+
+#include "gserver/evaluators/definition.h"
 #include "math/primitives.h"
-#include "utils/error.h"
+#include "utils/logging.h"
 
 namespace paddle {
 namespace {
 
 using E = const Expr&;
 
-/// The weighted mean of each row's error: with an id for a label, whether it misses the `top_k`
-/// largest columns; with a dense label, how many columns are on the wrong side of the threshold.
-class ClassificationError final : public RatioEvaluator {
+enum Input { kPrediction, kLabel, kWeight };
+
+Tensor missesOfIds(const Tensor& prediction, const EvaluatorInputs& inputs, int topK) {
+  static const Formula kMissed = Formula::of([](E rank, E last) { return greater(rank, last); });
+  const Tensor labels = Tensor::of(inputs.ids(kLabel, prediction.cols() - 1));
+  Tensor ranks = rankOfColumns(prediction, labels.to(prediction.device()));
+  map(kMissed, {ranks, static_cast<float>(topK - 1)}, {ranks});
+  return ranks;
+}
+
+Tensor wrongColumns(const Tensor& prediction, const EvaluatorInputs& inputs, float threshold) {
+  static const Formula kDiffers = Formula::of([](E guess, E label, E threshold) {
+    return abs(greater(guess, threshold) - greater(label, threshold));
+  });
+  static const Formula kDiffersFromList = Formula::of([](E guess, E listed, E threshold) {
+    return abs(greater(guess, threshold) + equal(guess, threshold) - greater(listed, 0));
+  });
+  static const Formula kShare = Formula::of([](E count, E width) { return count / width; });
+  const int64_t width = prediction.cols();
+  Tensor errors = Tensor::empty(prediction.device(), {prediction.rows(), 1});
+  if (inputs[kLabel].sparse) {
+    const Tensor listed = toDense(inputs.sparse(kLabel, width).with({}));
+    map(kDiffersFromList, {prediction, listed, threshold}, {sumPerRow(errors)});
+    map(kShare, {errors, static_cast<float>(width)}, {errors});
+  } else {
+    map(kDiffers, {prediction, inputs.dense(kLabel, width), threshold}, {sumPerRow(errors)});
+  }
+  return errors;
+}
+
+/// The weighted mean of the rows' errors.
+class ClassificationError : public SummingEvaluator {
  public:
-  explicit ClassificationError(const EvaluatorConfig& config) : RatioEvaluator(config) {
-    require(config.input_layers_size() == 2 || config.input_layers_size() == 3,
-            "it has {} input_layers; expected a prediction, a label and perhaps a weight",
-            config.input_layers_size());
+  explicit ClassificationError(const EvaluatorConfig& config) : SummingEvaluator(config) {
     require(config.top_k() >= 1, "top_k is {}; expected 1 or more", config.top_k());
   }
 
   std::string report() const override {
-    if (config().top_k() == 1) return RatioEvaluator::report();
-    return fmt::format(" top_{}_error={:g}", config().top_k(), value());
+    if (config().top_k() == 1) return SummingEvaluator::report();
+    return fmt::format(" top_{}_error={:g}", config().top_k(), figures().front().value);
   }
 
  private:
-  enum Input { kPrediction, kLabel, kWeight };
-
-  std::array<double, 2> measure(const Arguments& inputs) const override {
-    static const Formula kWeighted = Formula::of([](E error, E weight) { return error * weight; });
-    const Tensor errors = errorsOf(dense(inputs, kPrediction), inputs);
-    if (inputs.size() <= kWeight) return {sumOf(errors), static_cast<double>(errors.rows())};
-    const Tensor& weights = dense(inputs, kWeight, 1);
-    map(kWeighted, {errors, weights}, {errors});
-    return {sumOf(errors), sumOf(weights)};
-  }
-
-  Tensor errorsOf(const Tensor& prediction, const Arguments& inputs) const {
-    static const Formula kMissed = Formula::of([](E rank, E last) { return greater(rank, last); });
-    static const Formula kDiffers = Formula::of([](E guess, E label, E threshold) {
-      return abs(greater(guess, threshold) - greater(label, threshold));
-    });
-    if (inputs[kLabel].holdsIds()) {
-      Tensor ranks = rankOfColumns(prediction, inputs[kLabel].value);
-      map(kMissed, {ranks, static_cast<float>(config().top_k() - 1)}, {ranks});
-      return ranks;
-    }
-    Tensor counts = Tensor::empty(prediction.device(), {prediction.rows(), 1});
-    map(kDiffers,
-        {prediction, dense(inputs, kLabel, prediction.cols()),
-         static_cast<float>(config().classification_threshold())},
-        {sumPerRow(counts)});
-    return counts;
-  }
-
-  /// A `width` of 0 allows any.
-  const Tensor& dense(const Arguments& inputs, Input which, int64_t width = 0) const {
-    const std::string& name = config().input_layers(which);
-    const Tensor& value = inputs[which].value;
-    require(!inputs[which].holdsIds(), "input '{}' holds ids; expected dense values", name);
-    require(width == 0 || value.cols() == width, "input '{}' has size {}; expected {}", name,
-            value.cols(), width);
-    return value;
+  Sums measure(const EvaluatorInputs& inputs) const override {
+    const Tensor errors = classificationErrors(config(), inputs);
+    return weightedMean(errors.toVector<float>(), inputs.weights(kWeight));
   }
 };
 
-const bool kRegistered = registerEvaluator(
-    "classification_error", [](const EvaluatorConfig& config) -> std::unique_ptr<Evaluator> {
-      return std::make_unique<ClassificationError>(config);
-    });
+/// The share of sequences that have any error.
+class SequenceClassificationError final : public ClassificationError {
+ public:
+  using ClassificationError::ClassificationError;
+
+ private:
+  Sums measure(const EvaluatorInputs& inputs) const override {
+    const std::vector<float> errors = classificationErrors(config(), inputs).toVector<float>();
+    const std::vector<float> weights = inputs.weights(kWeight);
+    const std::span<const int64_t> offsets = inputs.offsets(kPrediction);
+    double wrong = 0;
+    for (size_t i = 1; i < offsets.size(); ++i) {
+      double error = 0;
+      for (int64_t row = offsets[i - 1]; row < offsets[i]; ++row) {
+        error += errors[row] * weights[row];
+      }
+      if (error > 0) ++wrong;
+    }
+    return {wrong, static_cast<double>(offsets.size() - 1)};
+  }
+};
+
+template <class Type>
+bool registerAs(const std::string& name) {
+  return registerEvaluator({.name = name,
+                            .inputs = "a prediction, a label and perhaps a weight",
+                            .fewestInputs = 2,
+                            .mostInputs = 3,
+                            .fields = {"top_k", "classification_threshold"},
+                            .make = construct<Type>});
+}
+
+const bool kRegistered = registerAs<ClassificationError>("classification_error") &&
+                         registerAs<SequenceClassificationError>("seq_classification_error");
 
 }  // namespace
+
+Tensor classificationErrors(const EvaluatorConfig& config, const EvaluatorInputs& inputs) {
+  inputs.expectEqualRows();
+  const Tensor& prediction = inputs.dense(kPrediction);
+  if (inputs[kLabel].holdsIds()) {
+    warnIfThresholdIsSet(config);
+    return missesOfIds(prediction, inputs, config.top_k());
+  }
+  if (config.top_k() != 1) {
+    warnOnce(fmt::format("evaluator '{}': `top_k` has no effect unless the labels are ids",
+                         config.name()));
+  }
+  return wrongColumns(prediction, inputs, static_cast<float>(config.classification_threshold()));
+}
+
+void warnIfThresholdIsSet(const EvaluatorConfig& config) {
+  const double usual = EvaluatorConfig::default_instance().classification_threshold();
+  if (config.classification_threshold() == usual) return;
+  warnOnce(fmt::format("evaluator '{}': `classification_threshold` has no effect on id labels",
+                       config.name()));
+}
+
 }  // namespace paddle

@@ -2,16 +2,11 @@
 
 #include <algorithm>
 
-#include "gserver/evaluators/ratio_evaluator.h"
-#include "utils/registry.h"
+#include "proto/model_config.pb.h"
+#include "utils/error.h"
 
 namespace paddle {
 namespace {
-
-Registry<EvaluatorFactory>& evaluatorTypes() {
-  static Registry<EvaluatorFactory> types("evaluator type");
-  return types;
-}
 
 class CombinedEvaluator final : public Evaluator {
  public:
@@ -79,14 +74,6 @@ class CombinedEvaluator final : public Evaluator {
 };
 
 }  // namespace
-
-bool registerEvaluator(const std::string& type, EvaluatorFactory factory) {
-  return evaluatorTypes().add(type, factory);
-}
-
-std::unique_ptr<Evaluator> makeEvaluator(const EvaluatorConfig& config) {
-  return evaluatorTypes().get(config.type())(config);
-}
 
 std::unique_ptr<Evaluator> makeCombinedEvaluator(const ModelConfig& model) {
   return std::make_unique<CombinedEvaluator>(model);

@@ -7,7 +7,7 @@ from paddle.trainer.config_parser.network import Evaluator
 from paddle.trainer.config_parser.state import as_list
 from paddle.trainer_config_helpers.layer_output import LayerOutput, expect_layer, name_or_default
 
-__all__ = ["classification_error_evaluator", "evaluator_base"]
+__all__ = ["auc_evaluator", "classification_error_evaluator", "evaluator_base", "pnpair_evaluator"]
 
 
 def evaluator_base(
@@ -73,3 +73,25 @@ def classification_error_evaluator(
         top_k=top_k,
         classification_threshold=threshold,
     )
+
+
+def auc_evaluator(
+    input: LayerOutput,
+    label: LayerOutput,
+    name: str | None = None,
+    weight: LayerOutput | None = None,
+) -> None:
+    """The area under the ROC curve of the last column, a score from 0 to 1."""
+    evaluator_base(input, "last-column-auc", label, weight, name_or_default(name, "auc_evaluator"))
+
+
+def pnpair_evaluator(
+    input: LayerOutput,
+    label: LayerOutput,
+    query_id: LayerOutput,
+    weight: LayerOutput | None = None,
+    name: str | None = None,
+) -> None:
+    """Within each query, the pairs that the last column puts in order over those out of order."""
+    name = name_or_default(name, "pnpair_evaluator")
+    evaluator_base([*as_list(input), label, query_id], "pnpair", weight=weight, name=name)
