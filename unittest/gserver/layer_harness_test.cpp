@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "gserver/layers/core/operators.h"
 #include "gserver/layers/core/projections.h"
 #include "gserver/machines/model_builder.h"
 #include "unittest/gserver/layer_cases.h"
@@ -124,11 +125,13 @@ INSTANTIATE_TEST_SUITE_P(Cases, EveryLayer, ::testing::ValuesIn(layerCases()),
 TEST(LayerHarness, HasACaseForEveryRegisteredType) {
   std::set<std::string> layers;
   std::set<std::string> projections;
+  std::set<std::string> operators;
   for (const LayerCase& entry : layerCases()) {
     const ModelConfig model = completeModel(parseModel(entry.model));
     for (const LayerConfig& layer : model.layers()) {
       layers.insert(layer.type());
       for (const auto& input : layer.inputs()) projections.insert(input.proj_conf().type());
+      for (const auto& operation : layer.operator_confs()) operators.insert(operation.type());
     }
   }
   for (const std::string& name : layerTypes().names()) {
@@ -136,6 +139,9 @@ TEST(LayerHarness, HasACaseForEveryRegisteredType) {
   }
   for (const std::string& name : projectionTypes().names()) {
     EXPECT_TRUE(projections.contains(name)) << "no case for the projection " << name;
+  }
+  for (const std::string& name : operatorTypes().names()) {
+    EXPECT_TRUE(operators.contains(name)) << "no case for the operator " << name;
   }
 }
 

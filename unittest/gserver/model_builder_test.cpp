@@ -64,7 +64,7 @@ TEST(ModelBuilder, PrefersOwnAttributesToDeclaredOnesToDefaults) {
 TEST(ModelBuilder, SaysWhatIsWrongAndWhere) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {R"(layers { name: "a" type: "batchnorm" })",
-       "layer 'a' (batchnorm): unknown layer type 'batchnorm'; did you mean 'batch_norm'?"},
+       "layer 'a' (batchnorm): unknown layer type 'batchnorm'; did you mean 'batch_norm'"},
       {R"(layers { type: "fc" size: 2 active_type: "ReLU" })", "did you mean 'relu'"},
       {R"(layers { type: "fc" size: 2 input: "X" })", "unknown layer 'X'; did you mean 'x'?"},
       {R"(layers { name: "x" type: "addto" })", "an earlier layer has the same name"},

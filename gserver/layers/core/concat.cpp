@@ -1,3 +1,4 @@
+#include "gserver/layers/core/projections.h"
 #include "gserver/layers/definition.h"
 
 namespace paddle {
@@ -20,9 +21,8 @@ class Concat final : public LayerWith<NoMemo> {
     layer.output.channels = layer.output.size / (first.height * first.width);
   }
 
-  explicit Concat(const Inference& layer) : starts_{0} {
-    for (const ValueShape& input : layer.inputs) starts_.push_back(starts_.back() + input.size);
-  }
+  /// Adds room for one more operand.
+  void append(int64_t size) { starts_.push_back(starts_.back() + size); }
 
   NoMemo forward(Forward& call) const override {
     const Tensor& output = call.newOutput(starts_.back());
@@ -41,8 +41,18 @@ class Concat final : public LayerWith<NoMemo> {
     return whole.columnRange(starts_[input], starts_[input + 1]);
   }
 
-  std::vector<int64_t> starts_;
+  std::vector<int64_t> starts_ = {0};
 };
+
+ValueId lowerConcat(const Inference& layer, Lowering& graph) {
+  auto step = std::make_shared<Concat>();
+  std::vector<ValueId> parts;
+  for (int i = 0; i < layer.inputCount(); ++i) {
+    step->append(layer.inputs[i].size);
+    parts.push_back(graph.input(i));
+  }
+  return graph.add(step, std::move(parts));
+}
 
 const bool kRegistered = registerLayer({
     .name = "concat",
@@ -51,7 +61,40 @@ const bool kRegistered = registerLayer({
     .mostInputs = kAnyNumber,
     .hasActivation = true,
     .infer = Concat::infer,
-    .lower = lowerTo<Concat>,
+    .lower = lowerConcat,
+});
+
+void inferProjectedConcat(Inference& layer) {
+  for (int i = 0; i < layer.inputCount(); ++i) {
+    const int64_t size = ownSizeOfProjection(layer, i);
+    require(size > 0, "the projection of '{}' has no size; expected one of at least 1",
+            layer.inputName(i));
+    inferProjection(layer, i, size);
+    layer.output.size += size;
+  }
+  if (layer.config.has_bias_parameter_name()) layer.config.set_bias_size(layer.output.size);
+}
+
+ValueId lowerProjectedConcat(const Inference& layer, Lowering& graph) {
+  auto step = std::make_shared<Concat>();
+  std::vector<ValueId> parts;
+  for (int i = 0; i < layer.inputCount(); ++i) {
+    step->append(ownSizeOfProjection(layer, i));
+    parts.push_back(projectionOf(layer, i).lower(layer, i, graph));
+  }
+  return graph.add(step, std::move(parts));
+}
+
+const bool kProjectedRegistered = registerLayer({
+    .name = "concat2",
+    .help = "The projections of the inputs side by side. Each `proj_conf` must have a size, given "
+            "or of its own.",
+    .mostInputs = kAnyNumber,
+    .fields = {"proj_conf", "bias_size"},
+    .bias = LayerType::Bias::OnRequest,
+    .hasActivation = true,
+    .infer = inferProjectedConcat,
+    .lower = lowerProjectedConcat,
 });
 
 }  // namespace

@@ -1,45 +1,81 @@
+#include <algorithm>
+
+#include "gserver/layers/core/operators.h"
 #include "gserver/layers/core/projections.h"
-#include "gserver/layers/definition.h"
 
 namespace paddle {
 namespace {
 
-const ProjectionType& projectionOf(const Inference& layer, int input) {
-  const ProjectionConfig& projection = layer.config.inputs(input).proj_conf();
-  require(projection.has_type(), "input '{}' has no proj_conf with a type", layer.inputName(input));
-  return projectionTypes().get(projection.type());
+/// The projection of an input, or an operator and its first operand.
+struct Term {
+  int input;
+  const OperatorConfig* operation = nullptr;
+};
+
+/// In the order of the inputs. Each input that is no operand has a projection.
+std::vector<Term> termsOf(const LayerConfig& config) {
+  std::vector<Term> terms;
+  std::vector<bool> isOperand(config.inputs_size());
+  for (const OperatorConfig& operation : config.operator_confs()) {
+    terms.push_back({operation.input_indices(0), &operation});
+    for (const int input : operation.input_indices()) isOperand[input] = true;
+  }
+  for (int input = 0; input < config.inputs_size(); ++input) {
+    if (!isOperand[input]) terms.push_back({input});
+  }
+  std::ranges::stable_sort(terms, {}, &Term::input);
+  return terms;
+}
+
+/// The size of a layer that is given none; 0 if no term knows it.
+int64_t impliedSize(const Inference& layer) {
+  const auto& operators = layer.config.operator_confs();
+  if (!operators.empty()) return static_cast<int64_t>(operators[0].output_size());
+  int64_t lastResort = 0;
+  for (int input = 0; input < layer.inputCount(); ++input) {
+    const int64_t size = ownSizeOfProjection(layer, input);
+    if (size > 0 && !projectionOf(layer, input).yieldsSize) return size;
+    if (lastResort == 0) lastResort = size;
+  }
+  return lastResort;
 }
 
 void inferMixed(Inference& layer) {
   LayerConfig& config = layer.config;
-  require(config.operator_confs().empty(), "it has operators, which this version cannot run");
-  for (const LayerInputConfig& input : config.inputs()) {
-    if (config.size() == 0) config.set_size(input.proj_conf().output_size());
-  }
+  for (OperatorConfig& operation : *config.mutable_operator_confs())
+    inferOperator(layer, operation);
+  if (config.size() == 0) config.set_size(impliedSize(layer));
   const int64_t size = layer.output.size = layer.givenSize();
-  for (int i = 0; i < layer.inputCount(); ++i) {
-    projectionOf(layer, i).infer(layer, i, size);
-    ProjectionConfig& projection = *config.mutable_inputs(i)->mutable_proj_conf();
-    require(projection.output_size() == 0 || projection.output_size() == size,
-            "the projection of '{}' has size {}; expected the layer's size, {}", layer.inputName(i),
-            projection.output_size(), size);
-    projection.set_name(fmt::format("_{}.w{}", config.name(), i));
-    projection.set_input_size(layer.inputs[i].size);
-    projection.set_output_size(size);
+  const std::vector<Term> terms = termsOf(config);
+  for (const auto& [input, operation] : terms) {
+    if (operation == nullptr) {
+      inferProjection(layer, input, size);
+    } else {
+      require(operation->output_size() == size,
+              "the operator on '{}' has size {}; expected the layer's size, {}",
+              layer.inputName(input), operation->output_size(), size);
+    }
   }
+  layer.output.sequenceLevels = layer.inputs[terms.front().input].sequenceLevels;
   if (config.has_bias_parameter_name()) config.set_bias_size(size);
 }
 
 ValueId lowerMixed(const Inference& layer, Lowering& graph) {
-  return graph.sum(layer.inputCount(),
-                   [&](int i) { return projectionOf(layer, i).lower(layer, i, graph); });
+  const std::vector<Term> terms = termsOf(layer.config);
+  return graph.sum(static_cast<int>(terms.size()), [&](int i) {
+    const auto& [input, operation] = terms[i];
+    if (operation == nullptr) return projectionOf(layer, input).lower(layer, input, graph);
+    return operatorTypes().get(operation->type()).lower(layer, *operation, graph);
+  });
 }
 
 const bool kRegistered = registerLayer({
     .name = "mixed",
-    .help = "The sum of projections and operators.",
+    .help = "The sum of projections and operators. Each input has a `proj_conf`, or is among the "
+            "`input_indices` of one of `operator_confs`. `size` may be left out where a term has "
+            "one.",
     .mostInputs = kAnyNumber,
-    .fields = {"proj_conf", "bias_size"},
+    .fields = {"proj_conf", "operator_confs", "bias_size"},
     .bias = LayerType::Bias::OnRequest,
     .hasActivation = true,
     .infer = inferMixed,

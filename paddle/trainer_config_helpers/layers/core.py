@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from paddle.trainer.config_parser.diagnostics import ConfigError, warn
+from paddle.trainer.config_parser.diagnostics import ConfigError, expect, warn
 from paddle.trainer.config_parser.state import as_list
 from paddle.trainer_config_helpers.activations import BaseActivation, TanhActivation
 from paddle.trainer_config_helpers.attrs import ExtraAttr, ParamAttr, weight_fields
@@ -14,6 +14,7 @@ from paddle.trainer_config_helpers.layer_output import (
     expect_layer,
     name_or_default,
 )
+from paddle.trainer_config_helpers.layers.mixed import Projection
 
 __all__ = ["addto_layer", "concat_layer", "data_layer", "dropout_layer", "fc_layer"]
 
@@ -48,7 +49,7 @@ def fc_layer(
     return add_layer(
         "fc",
         name_or_default(name, "fc_layer"),
-        _weighted_links(as_list(input), param_attr),
+        weighted_links(as_list(input), param_attr),
         size=size,
         act=act or TanhActivation(),
         bias_attr=biased_unless_false(bias_attr),
@@ -56,7 +57,7 @@ def fc_layer(
     )
 
 
-def _weighted_links(
+def weighted_links(
     layers: list[LayerOutput], param_attr: ParamAttr | Sequence[ParamAttr] | None
 ) -> list[Link]:
     weights = [weight_fields(attr) for attr in as_list(param_attr)]
@@ -94,15 +95,22 @@ def dropout_layer(input: LayerOutput, dropout_rate: float, name: str | None = No
 
 
 def concat_layer(
-    input: LayerOutput | Sequence[LayerOutput],
+    input: LayerOutput | Projection | Sequence[LayerOutput] | Sequence[Projection],
     act: BaseActivation | None = None,
     name: str | None = None,
     layer_attr: ExtraAttr | None = None,
     bias_attr: ParamAttr | bool | None = None,
 ) -> LayerOutput:
-    """The inputs side by side; for images, their channels one after another."""
-    if bias_attr:
-        raise ConfigError("a concatenation of layers cannot have a bias")
-    layers = [expect_layer(layer) for layer in as_list(input)]
+    """Layers or projections side by side; for images, their channels one after another."""
     name = name_or_default(name, "concat")
-    return add_layer("concat", name, layers, act=act, layer_attr=layer_attr)
+    items = as_list(input)
+    if not any(isinstance(item, Projection) for item in items):
+        if bias_attr:
+            raise ConfigError("a concatenation of layers cannot have a bias")
+        layers = [expect_layer(item) for item in items]
+        return add_layer("concat", name, layers, act=act, layer_attr=layer_attr)
+    if bias_attr is True:
+        warn("bias_attr=True has no effect here, as in PaddlePaddle; give a ParamAttr for a bias")
+        bias_attr = False
+    links = [expect(item, Projection, "an input", "a projection, as others are") for item in items]
+    return add_layer("concat2", name, links, act=act, bias_attr=bias_attr, layer_attr=layer_attr)
