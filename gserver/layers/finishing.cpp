@@ -2,8 +2,11 @@
 
 #include <glog/logging.h>
 
+#include <algorithm>
+
 #include "gserver/layers/activations.h"
 #include "gserver/layers/definition.h"
+#include "gserver/layers/printing.h"
 
 namespace paddle {
 namespace {
@@ -93,7 +96,38 @@ class ErrorClipping final : public LayerWith<NoMemo> {
   float threshold_;
 };
 
+/// Changes nothing, and logs the gradient that passes through it.
+class GradientLog final : public LayerWith<NoMemo> {
+ public:
+  explicit GradientLog(std::string name) : name_(std::move(name)) {}
+
+  NoMemo forward(Forward& call) const override {
+    call.output = call.operands.front();
+    return {};
+  }
+
+  void backward(const NoMemo& /*memo*/, Backward& call) const override {
+    const Tensor& gradient = call.outputGradient;
+    if (gradient.rows() > 0) {
+      logText(fmt::format("layer={} grad matrix:\n{}", name_, matrixText(gradient)));
+    }
+    copy(gradient, call.gradient(0));
+  }
+
+ private:
+  std::string name_;
+};
+
 }  // namespace
+
+ValueId addGradientPrinter(const ModelConfig& model, const std::string& layer, ValueId value,
+                           Lowering& graph) {
+  const bool isPrinted = std::ranges::any_of(model.evaluators(), [&](const auto& evaluator) {
+    return evaluator.type() == "gradient_printer" &&
+           std::ranges::count(evaluator.input_layers(), layer) > 0;
+  });
+  return isPrinted ? graph.add(std::make_shared<GradientLog>(layer), {value}) : value;
+}
 
 ValueId addFinishingSteps(const LayerConfig& config, ValueId value, Lowering& graph) {
   if (LayerPtr step = activationNamed(config.active_type())) value = graph.add(step, {value});

@@ -81,6 +81,9 @@ class GraphBuilder final : public Lowering {
       value = add(std::make_shared<Elementwise>(ElementwiseRule::bias(inferred.bias->size)),
                   {value, parameters_.at(layer().bias_parameter_name())});
     }
+    if (inferred.output.kind == ValueShape::Kind::Dense) {
+      value = addGradientPrinter(model_, layer().name(), value, *this);
+    }
     if (type().hasActivation) value = addFinishingSteps(layer(), value, *this);
     outputs_[layer().name()] = {value, inferred.output};
   }
