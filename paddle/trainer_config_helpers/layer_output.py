@@ -45,6 +45,29 @@ class LayerOutput:
     def __repr__(self) -> str:
         return f"<{self.layer_type} layer {self.name!r}>"
 
+    # layer_math is built on this module, so each operator imports it when it is called.
+
+    def __add__(self, other: "LayerOutput | float") -> "LayerOutput":
+        from paddle.trainer_config_helpers.layer_math import add
+
+        return add(self, other)
+
+    def __sub__(self, other: "LayerOutput | float") -> "LayerOutput":
+        from paddle.trainer_config_helpers.layer_math import subtract
+
+        return subtract(self, other)
+
+    def __mul__(self, other: "LayerOutput | float") -> "LayerOutput":
+        from paddle.trainer_config_helpers.layer_math import multiply
+
+        return multiply(self, other)
+
+    def __rsub__(self, other: float) -> "LayerOutput":
+        return self * -1 + other
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
 
 class Link:
     """One input of a layer: where it comes from, and its other LayerInputConfig fields."""

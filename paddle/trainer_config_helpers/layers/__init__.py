@@ -2,10 +2,30 @@
 
 # ruff: noqa: F403
 from paddle.trainer_config_helpers.layer_output import LayerOutput
-from paddle.trainer_config_helpers.layers import core, costs, images, mixed
+from paddle.trainer_config_helpers.layers import (
+    arithmetic,
+    core,
+    costs,
+    images,
+    mixed,
+    selection,
+    sequence_pooling,
+)
+from paddle.trainer_config_helpers.layers.arithmetic import *
 from paddle.trainer_config_helpers.layers.core import *
 from paddle.trainer_config_helpers.layers.costs import *
 from paddle.trainer_config_helpers.layers.images import *
 from paddle.trainer_config_helpers.layers.mixed import *
+from paddle.trainer_config_helpers.layers.selection import *
+from paddle.trainer_config_helpers.layers.sequence_pooling import *
 
-__all__ = ["LayerOutput", *core.__all__, *costs.__all__, *images.__all__, *mixed.__all__]
+__all__ = [
+    "LayerOutput",
+    *core.__all__,
+    *costs.__all__,
+    *images.__all__,
+    *mixed.__all__,
+    *arithmetic.__all__,
+    *selection.__all__,
+    *sequence_pooling.__all__,
+]

@@ -120,7 +120,7 @@ class MixedLayer(LayerOutput):
         self._terms: list[Term] = []
         self._is_complete = False
 
-    def __iadd__(self, term: Term) -> Self:
+    def __iadd__(self, term: Term) -> Self:  # type: ignore[override, misc]
         if self._is_complete:
             raise ConfigError(f"layer {self.name!r} is complete; use += inside its `with` block")
         if not isinstance(term, Operator):
