@@ -6,6 +6,7 @@ import signal
 import sys
 
 from paddle import _core
+from paddle.trainer import _python2
 from paddle.trainer.config_parser import parse_config
 
 
@@ -21,7 +22,8 @@ def main() -> int:
     # The command decides what an interrupt means; Python must not raise it inside a provider.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    return _core.run_command(sys.argv[1:], parse_for_command)
+    with _python2.habits():
+        return _core.run_command(sys.argv[1:], parse_for_command)
 
 
 if __name__ == "__main__":

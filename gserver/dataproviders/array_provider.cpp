@@ -57,16 +57,21 @@ class ArrayReader final : public BatchReader {
     const std::vector<int64_t> order = sampleOrder(random);
     std::span rest(order);
     while (!rest.empty() && !sink.isClosed()) {
-      Batch batch{.size = std::min(batchSize_, std::ssize(rest))};
-      for (const ArraySlot& slot : slots_) {
-        batch.slots.push_back({slot.gather(rest.first(batch.size))});
-      }
-      rest = rest.subspan(batch.size);
-      sink.put(std::move(batch));
+      const int64_t size = std::min(batchSize_, std::ssize(rest));
+      sink.put({gather(rest.first(size)), size});
+      rest = rest.subspan(size);
     }
   }
 
+  Arguments emptySlots() const override { return gather({}); }
+
  private:
+  Arguments gather(std::span<const int64_t> samples) const {
+    Arguments gathered;
+    for (const ArraySlot& slot : slots_) gathered.push_back({slot.gather(samples)});
+    return gathered;
+  }
+
   std::vector<int64_t> sampleOrder(const Random& random) const {
     if (shuffle_) return random.permutation(slots_[0].samples());
     std::vector<int64_t> order(slots_[0].samples());

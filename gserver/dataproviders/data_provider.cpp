@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 #include "gserver/dataproviders/loader.h"
+#include "gserver/dataproviders/model_inputs.h"
+#include "gserver/dataproviders/multi_provider.h"
 #include "gserver/dataproviders/provider_type.h"
 #include "proto/data_config.pb.h"
-#include "proto/model_config.pb.h"
 #include "utils/logging.h"
 
 namespace paddle {
@@ -19,25 +19,7 @@ std::string typeName(const DataConfig& data) {
   return "arrays";
 }
 
-/// The model's inputs. In a short config that names none, they are all of its data layers.
-std::vector<DataLayer> inputsOf(const ModelConfig& model) {
-  std::vector<DataLayer> declared;
-  std::map<std::string, size_t> positions;
-  for (const LayerConfig& layer : model.layers()) {
-    if (layer.type() != "data") continue;
-    positions.emplace(layer.name(), declared.size());
-    declared.push_back(
-        {layer.name(), int64_t(layer.size()), int64_t(layer.height()), int64_t(layer.width())});
-  }
-  if (model.input_layer_names().empty()) return declared;
-
-  std::vector<DataLayer> inputs;
-  for (const std::string& name : model.input_layer_names()) {
-    require(positions.contains(name), "input '{}' is not a data layer", name);
-    inputs.push_back(declared[positions[name]]);
-  }
-  return inputs;
-}
+bool isMulti(const DataConfig& data) { return data.type() == "multi"; }
 
 /// Removes the last inputs, which `constant_slots` feeds, and returns them.
 std::vector<DataLayer> takeConstantInputs(const DataConfig& data, std::vector<DataLayer>& inputs) {
@@ -61,7 +43,7 @@ std::vector<float> constantsFor(const DataConfig& data, const std::vector<DataLa
   return constants;
 }
 
-void warnOfUnusedFields(DataConfig data, const ProviderType& type) {
+void warnOfUnusedFields(DataConfig data, const std::vector<std::string>& used) {
   const std::string name = typeName(data);
   data.clear_type();
   data.clear_for_test();
@@ -75,20 +57,50 @@ void warnOfUnusedFields(DataConfig data, const ProviderType& type) {
   std::vector<const google::protobuf::FieldDescriptor*> fields;
   DataConfig::GetReflection()->ListFields(data, &fields);
   for (const auto* field : fields) {
-    if (std::ranges::count(type.fields, field->name()) > 0) continue;
+    if (std::ranges::count(used, field->name()) > 0) continue;
     warnOnce(fmt::format("data setting `{}` has no effect on type '{}'", field->name(), name));
   }
 }
 
-void giveShapes(const std::vector<DataLayer>& shapes, ModelConfig& model) {
-  for (LayerConfig& layer : *model.mutable_layers()) {
-    if (layer.type() != "data" || layer.size() != 0) continue;
-    const auto shape = std::ranges::find(shapes, layer.name(), &DataLayer::name);
-    if (shape == shapes.end() || shape->size == 0) continue;
-    layer.set_size(shape->size);
-    if (shape->height != 0) layer.set_height(shape->height);
-    if (shape->width != 0) layer.set_width(shape->width);
-  }
+/// The inputs that each source of `data` feeds.
+std::vector<std::vector<DataLayer>> inputsBySource(const DataConfig& data,
+                                                   const ModelConfig& model) {
+  std::vector<std::vector<DataLayer>> inputs = inputsByNetwork(model);
+  const int sources = isMulti(data) ? data.sub_data_configs_size() : 1;
+  require(sources == std::ssize(inputs),
+          "the model has {} network(s) and the data {} source(s); expected a source for each, as "
+          "MultiData lists them",
+          inputs.size(), sources);
+  require(std::ranges::none_of(data.sub_data_configs(), isMulti),
+          "a source of MultiData is itself of type 'multi'; expected one flat list");
+  return inputs;
+}
+
+std::string sourceName(int index) { return fmt::format("source {}", index + 1); }
+
+std::unique_ptr<Loader> makeSource(const DataConfig& data, std::vector<DataLayer> inputs,
+                                   const ProviderOptions& options) {
+  const ProviderType& type = providerTypes().get(typeName(data));
+  warnOfUnusedFields(data, type.fields);
+  std::vector<float> constants = constantsFor(data, takeConstantInputs(data, inputs));
+  return makeLoader(type.make(data, inputs, options), std::move(constants), options.random);
+}
+
+bool lacksSizes(const std::vector<DataLayer>& inputs) {
+  return std::ranges::count(inputs, 0, &DataLayer::size) > 0;
+}
+
+void fillSourceShapes(const DataConfig& data, std::vector<DataLayer> inputs, ModelConfig& model) {
+  if (!lacksSizes(inputs)) return;
+
+  std::vector<DataLayer> constants = takeConstantInputs(data, inputs);
+  for (DataLayer& layer : constants) layer.size = 1;
+  giveShapes(constants, model);
+  if (needsPython(data)) return;
+
+  const ProviderType& type = providerTypes().get(typeName(data));
+  if (type.fillShapes) type.fillShapes(data, inputs);
+  giveShapes(inputs, model);
 }
 
 }  // namespace
@@ -101,27 +113,29 @@ Registry<ProviderType>& providerTypes() {
 std::unique_ptr<DataProvider> makeDataProvider(const DataConfig& data, const ModelConfig& model,
                                                const ProviderOptions& options) {
   require(options.batchSize >= 1, "batch_size is {}; expected at least 1", options.batchSize);
-  const ProviderType& type = providerTypes().get(typeName(data));
-  warnOfUnusedFields(data, type);
-  std::vector<DataLayer> inputs = inputsOf(model);
-  std::vector<float> constants = constantsFor(data, takeConstantInputs(data, inputs));
-  return makeLoader(type.make(data, inputs, options), std::move(constants), options.random);
+  const std::vector<std::vector<DataLayer>> inputs = inputsBySource(data, model);
+  if (!isMulti(data)) return makeSource(data, inputs.front(), options);
+
+  require(data.constant_slots().empty(),
+          "MultiData has constant_slots; expected them on its sources");
+  warnOfUnusedFields(data, {"sub_data_configs"});
+  return makeMultiProvider(data, options, [&](int i, const auto& source, const auto& own) {
+    return inContext(sourceName(i), [&] { return makeSource(source, inputs[i], own); });
+  });
 }
 
-bool needsPython(const DataConfig& data) { return data.type() == "py2"; }
+bool needsPython(const DataConfig& data) {
+  if (isMulti(data)) return std::ranges::any_of(data.sub_data_configs(), needsPython);
+  return data.type() == "py2" || data.type() == "py";
+}
 
 void fillDataShapes(const DataConfig& data, ModelConfig& model) {
-  std::vector<DataLayer> inputs = inputsOf(model);
-  if (std::ranges::count(inputs, 0, &DataLayer::size) == 0) return;
-
-  std::vector<DataLayer> constants = takeConstantInputs(data, inputs);
-  for (DataLayer& layer : constants) layer.size = 1;
-  giveShapes(constants, model);
-  if (needsPython(data)) return;
-
-  const ProviderType& type = providerTypes().get(typeName(data));
-  if (type.fillShapes) type.fillShapes(data, inputs);
-  giveShapes(inputs, model);
+  if (std::ranges::none_of(inputsByNetwork(model), lacksSizes)) return;
+  const std::vector<std::vector<DataLayer>> inputs = inputsBySource(data, model);
+  if (!isMulti(data)) return fillSourceShapes(data, inputs.front(), model);
+  for (int i = 0; i < data.sub_data_configs_size(); ++i) {
+    inContext(sourceName(i), [&] { fillSourceShapes(data.sub_data_configs(i), inputs[i], model); });
+  }
 }
 
 }  // namespace paddle

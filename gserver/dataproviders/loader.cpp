@@ -92,12 +92,17 @@ class RunningPass final : BatchSink {
   std::thread thread_;  // last, since it uses all the others
 };
 
-class Loader final : public DataProvider {
+class ThreadedLoader final : public Loader {
  public:
-  Loader(std::unique_ptr<BatchReader> reader, std::vector<float> constants, const Random& random)
-      : reader_(std::move(reader)), constants_(std::move(constants)), random_(random) {}
+  ThreadedLoader(std::unique_ptr<BatchReader> reader, std::vector<float> constants,
+                 const Random& random)
+      : reader_(std::move(reader)),
+        constants_(std::move(constants)),
+        random_(random),
+        passRandom_(random) {}
 
-  void startPass(int pass) override { pass_.emplace(*reader_, random_.fork(pass)); }
+  void startPass(int pass) override { start(random_.fork(pass)); }
+  void restartPass() override { start(passRandom_.fork("restart")); }
 
   std::optional<Batch> next() override {
     CHECK(pass_) << "no pass has been started";
@@ -106,7 +111,18 @@ class Loader final : public DataProvider {
     return batch;
   }
 
+  Arguments emptySlots() const override {
+    Arguments slots = reader_->emptySlots();
+    appendConstants(slots);
+    return slots;
+  }
+
  private:
+  void start(const Random& random) {
+    passRandom_ = random;
+    pass_.emplace(*reader_, random);
+  }
+
   void appendConstants(Arguments& slots) const {
     for (const float constant : constants_) {
       const Tensor column = Tensor::empty(cpu(), {slots.front().samples(), 1});
@@ -118,14 +134,15 @@ class Loader final : public DataProvider {
   std::unique_ptr<BatchReader> reader_;
   std::vector<float> constants_;
   Random random_;
+  Random passRandom_;
   std::optional<RunningPass> pass_;  // ends before the reader does
 };
 
 }  // namespace
 
-std::unique_ptr<DataProvider> makeLoader(std::unique_ptr<BatchReader> reader,
-                                         std::vector<float> constants, const Random& random) {
-  return std::make_unique<Loader>(std::move(reader), std::move(constants), random);
+std::unique_ptr<Loader> makeLoader(std::unique_ptr<BatchReader> reader,
+                                   std::vector<float> constants, const Random& random) {
+  return std::make_unique<ThreadedLoader>(std::move(reader), std::move(constants), random);
 }
 
 }  // namespace paddle

@@ -36,6 +36,8 @@ class BatchReader {
 
   /// `random` belongs to this pass, and is the only thing that may make it differ from another.
   virtual void readPass(const Random& random, BatchSink& sink) = 0;
+  /// Slots of the same kinds as those of its batches, with no rows.
+  virtual Arguments emptySlots() const = 0;
 };
 
 struct ProviderType {

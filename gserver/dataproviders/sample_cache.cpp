@@ -8,6 +8,7 @@ class CachedSource final : public SampleSource {
   explicit CachedSource(std::unique_ptr<SampleSource> source)
       : source_(std::move(source)), records_(source_->fileCount()) {}
 
+  std::vector<SlotType> slotTypes() const override { return source_->slotTypes(); }
   int64_t fileCount() const override { return std::ssize(records_); }
 
   std::unique_ptr<SampleFile> open(int64_t file) override {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "gserver/dataproviders/sample_cache.h"
 
@@ -28,8 +29,7 @@ int64_t startingPoolSize(const Batching& batching) {
   return std::max(batching.batchSize, std::min(batching.poolSize, batching.minPoolSize));
 }
 
-/// The samples of all files. They come in order, unless a pool too small to hold them all needs
-/// them mixed: then each is the next of a random file.
+/// The samples of all files. They come in order, unless a shuffling pool may not hold them all.
 class FileStream {
  public:
   FileStream(SampleSource& source, const Batching& batching, const Random& random,
@@ -38,8 +38,11 @@ class FileStream {
     // Whole batches, so that unshuffled ones are views of a block.
     blockWeight_ = ((kLeastBlockWeight - 1) / batching.batchSize + 1) * batching.batchSize;
     std::iota(order_.begin(), order_.end(), 0);
-    if (batching.shuffle && startingPoolSize(batching) != Batching::kUnlimited) {
-      order_ = random.fork("files").permutation(source.fileCount());
+    const bool isLimited =
+        batching.poolFiles > 0 || startingPoolSize(batching) != Batching::kUnlimited;
+    if (!batching.shuffle || !isLimited || batching.fileOrder == FileOrder::Listed) return;
+    order_ = random.fork("files").permutation(source.fileCount());
+    if (batching.fileOrder == FileOrder::Mixed) {
       mostOpen_ = std::min(kMostOpenFiles, source.fileCount());
       // What waits in the open files' blocks is no more than the pool holds.
       blockWeight_ = std::clamp<int64_t>(startingPoolSize(batching) / mostOpen_, 1, blockWeight_);
@@ -64,6 +67,8 @@ class FileStream {
     return std::nullopt;
   }
 
+  int64_t filesEnded() const { return int64_t(opened_ - open_.size()); }
+
  private:
   struct Cursor {
     std::unique_ptr<SampleFile> file;
@@ -87,16 +92,19 @@ class ShufflePool {
  public:
   ShufflePool(FileStream& stream, const Batching& batching, const Random& random)
       : stream_(stream),
+        batching_(batching),
         random_(random.fork("pool")),
         wanted_(startingPoolSize(batching)),
-        capacity_(std::max(wanted_, batching.poolSize)),
-        freesMemory_(!batching.cache) {}
+        capacity_(std::max(wanted_, batching.poolSize)) {}
 
   std::optional<Sample> next() {
-    topUp();
+    const bool startsBatch = drawnWeight_ >= batching_.batchSize;
+    if (startsBatch) drawnWeight_ = 0;
+    if (pool_.empty() || (startsBatch && weight_ < batching_.refillBelow)) topUp();
     if (pool_.empty()) return std::nullopt;
     Sample sample = takeAt(pool_, random_.below(pool_.size(), draws_++));
     weight_ -= sample.weight();
+    drawnWeight_ += sample.weight();
     wanted_ += std::min(sample.weight(), capacity_ - wanted_);
     ++drawnSinceRepacking_;
     return sample;
@@ -105,12 +113,21 @@ class ShufflePool {
  private:
   void topUp() {
     while (weight_ < wanted_) {
-      std::optional<Sample> sample = stream_.next();
-      if (!sample) return;
-      weight_ += sample->weight();
-      pool_.push_back(std::move(*sample));
+      if (!upcoming_) upcoming_ = stream_.next();
+      if (!upcoming_) return;
+      if (hasReadPoolFiles()) {
+        wanted_ = capacity_ = std::max(weight_, batching_.batchSize);
+        continue;
+      }
+      weight_ += upcoming_->weight();
+      pool_.push_back(*std::exchange(upcoming_, std::nullopt));
     }
-    if (freesMemory_ && drawnSinceRepacking_ > pool_.size()) repack();
+    if (!batching_.cache && drawnSinceRepacking_ > pool_.size()) repack();
+  }
+
+  bool hasReadPoolFiles() const {
+    return batching_.poolFiles > 0 && capacity_ == Batching::kUnlimited &&
+           stream_.filesEnded() >= batching_.poolFiles;
   }
 
   /// One straggler keeps a whole block alive, so now and then they all move to a new one.
@@ -121,13 +138,16 @@ class ShufflePool {
   }
 
   FileStream& stream_;
+  const Batching& batching_;
   Random random_;
   uint64_t draws_ = 0;
   std::vector<Sample> pool_;
+  /// The end of a file shows only when a sample of the next has been read.
+  std::optional<Sample> upcoming_;
   int64_t weight_ = 0;
   int64_t wanted_;
   int64_t capacity_;
-  bool freesMemory_;
+  int64_t drawnWeight_ = 0;  ///< for the batch that is being made
   size_t drawnSinceRepacking_ = 0;
 };
 
@@ -164,6 +184,14 @@ class SampleBatcher final : public BatchReader {
     if (!batching_.shuffle) return cutIntoBatches(stream, batching_, sink);
     ShufflePool pool(stream, batching_, random);
     cutIntoBatches(pool, batching_, sink);
+  }
+
+  Arguments emptySlots() const override {
+    SampleBlock block;
+    for (const SlotType& type : source_->slotTypes()) {
+      block.columns.push_back(ColumnBuilder(type).finish());
+    }
+    return toArguments(block);
   }
 
  private:

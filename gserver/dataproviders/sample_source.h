@@ -23,8 +23,16 @@ class SampleSource {
  public:
   virtual ~SampleSource() = default;
 
+  virtual std::vector<SlotType> slotTypes() const = 0;
   virtual int64_t fileCount() const = 0;
   virtual std::unique_ptr<SampleFile> open(int64_t file) = 0;
+};
+
+/// How a shuffled pass with a limited pool goes through its files.
+enum class FileOrder {
+  Mixed,     ///< each sample is the next of a random file
+  Shuffled,  ///< one file after another
+  Listed,
 };
 
 /// Sizes are sums of the samples' weights.
@@ -38,6 +46,11 @@ struct Batching {
   /// Shuffling draws from a pool that starts at the smaller of these and grows to `poolSize`.
   int64_t poolSize = kUnlimited;
   int64_t minPoolSize = kUnlimited;
+  /// If not 0, a pool that has no other limit holds as much as the first so many files do.
+  int64_t poolFiles = 0;
+  /// The pool is topped up when it is empty, and before a batch if it holds less than this.
+  int64_t refillBelow = kUnlimited;
+  FileOrder fileOrder = FileOrder::Mixed;
   /// Read each file only once, and keep its samples. This never changes the batches.
   bool cache = false;
 };

@@ -15,7 +15,12 @@ namespace paddle::binding {
 namespace py = pybind11;
 namespace {
 
-py::module_ setupModule() { return py::module_::import("paddle.trainer._provider_setup"); }
+/// What differs between the types "py2" and "py".
+struct Generation {
+  const char* setupModule;
+  FileOrder fileOrder;
+  int64_t refillBelow;
+};
 
 /// Runs `action` under the GIL. A Python exception becomes an Error, and any Error names `place`.
 template <class Action>
@@ -25,7 +30,8 @@ auto withPython(const std::string& place, Action action) {
     return inContext(place, action);
   } catch (const py::error_already_set& error) {
     const py::object trace = error.trace() ? error.trace() : py::none();
-    const py::object report = setupModule().attr("describe")(error.value(), trace);
+    const py::object report = py::module_::import("paddle.trainer._provider_setup")
+                                  .attr("describe")(error.value(), trace);
     fail("{}: {}", place, report.attr("encode")("utf-8", "backslashreplace").cast<std::string>());
   }
 }
@@ -98,6 +104,7 @@ class PythonSource final : public SampleSource {
   PythonSource(PythonOwned<Provider> provider, std::vector<std::string> files)
       : provider_(std::move(provider)), files_(std::move(files)) {}
 
+  std::vector<SlotType> slotTypes() const override { return provider_->builder.slotTypes(); }
   int64_t fileCount() const override { return std::ssize(files_); }
   std::unique_ptr<SampleFile> open(int64_t file) override {
     return std::make_unique<PythonFile>(*provider_, files_[file]);
@@ -109,15 +116,16 @@ class PythonSource final : public SampleSource {
 };
 
 /// Imports the provider and runs its init_hook.
-py::object setUp(const DataConfig& data, const std::vector<std::string>& files,
-                 const std::vector<DataLayer>& inputs, bool isTraining) {
+py::object setUp(const Generation& generation, const DataConfig& data,
+                 const std::vector<std::string>& files, const std::vector<DataLayer>& inputs,
+                 bool isTraining) {
   py::list fileNames;
   for (const std::string& file : files) fileNames.append(textOf(file));
   py::list inputNames;
   for (const DataLayer& input : inputs) inputNames.append(input.name);
-  return setupModule().attr("Setup")(data.load_data_module(), data.load_data_object(),
-                                     py::bytes(data.load_data_args()), fileNames, inputNames,
-                                     isTraining);
+  return py::module_::import(generation.setupModule)
+      .attr("set_up")(data.load_data_module(), data.load_data_object(),
+                      py::bytes(data.load_data_args()), fileNames, inputNames, isTraining);
 }
 
 template <class T>
@@ -126,7 +134,8 @@ std::optional<T> optionalAttribute(const py::object& object, const char* name) {
   return value.is_none() ? std::nullopt : std::optional(value.cast<T>());
 }
 
-Batching batchingOf(const py::object& setup, const ProviderOptions& options) {
+Batching batchingOf(const Generation& generation, const py::object& setup,
+                    const ProviderOptions& options) {
   const auto poolSize = [&](const char* name) {
     return optionalAttribute<int64_t>(setup, name).value_or(Batching::kUnlimited);
   };
@@ -135,35 +144,43 @@ Batching batchingOf(const py::object& setup, const ProviderOptions& options) {
           .shuffle = shouldShuffle(optionalAttribute<bool>(setup, "should_shuffle"), options),
           .poolSize = poolSize("pool_size"),
           .minPoolSize = poolSize("min_pool_size"),
+          .poolFiles = setup.attr("pool_files").cast<int64_t>(),
+          .refillBelow = generation.refillBelow,
+          .fileOrder = generation.fileOrder,
           .cache = setup.attr("caches").cast<bool>()};
 }
 
-std::unique_ptr<BatchReader> makeReader(const DataConfig& data,
+std::unique_ptr<BatchReader> makeReader(const Generation& generation, const DataConfig& data,
                                         const std::vector<DataLayer>& inputs,
                                         const ProviderOptions& options) {
   require(!data.load_data_module().empty() && !data.load_data_object().empty(),
-          "data of type 'py2' needs load_data_module and load_data_object");
+          "data of type '{}' needs load_data_module and load_data_object", data.type());
   const std::vector<std::string> files = readFileList(data);
   const std::string name =
       fmt::format("provider {}.{}", data.load_data_module(), data.load_data_object());
   return withPython(name, [&] {
-    const py::object setup = setUp(data, files, inputs, options.isTraining);
+    const py::object setup = setUp(generation, data, files, inputs, options.isTraining);
     for (const py::handle warning : setup.attr("warnings")) {
       warnOnce(fmt::format("{}: {}", name, warning.cast<std::string>()));
     }
     PythonOwned<Provider> provider(new Provider{name, setup, BlockBuilder(setup, inputs),
                                                 setup.attr("skips_bad_samples").cast<bool>()});
     return batchSamples(std::make_unique<PythonSource>(std::move(provider), files),
-                        batchingOf(setup, options));
+                        batchingOf(generation, setup, options));
   });
+}
+
+void addType(const std::string& name, const Generation& generation) {
+  providerTypes().add(name, {.make = std::bind_front(makeReader, generation),
+                             .fields = {"files", "file_names", "load_data_module",
+                                        "load_data_object", "load_data_args"}});
 }
 
 }  // namespace
 
 void registerPythonProvider() {
-  providerTypes().add("py2", {.make = makeReader,
-                              .fields = {"files", "file_names", "load_data_module",
-                                         "load_data_object", "load_data_args"}});
+  addType("py2", {"paddle.trainer._provider2_setup", FileOrder::Mixed, Batching::kUnlimited});
+  addType("py", {"paddle.trainer._wrapper_setup", FileOrder::Shuffled, 0});
 }
 
 }  // namespace paddle::binding

@@ -2,6 +2,8 @@
 
 #include <pybind11/pybind11.h>
 
+#include <algorithm>
+
 #include "paddle/binding/provider_values.h"
 
 namespace paddle::binding {
@@ -23,6 +25,19 @@ SlotType slotTypeOf(py::handle declared, const DataLayer& layer, bool isStrict) 
   return type;
 }
 
+/// The value with a list in place of each iterator, down to `depth` levels below it.
+py::object withoutIterators(py::object value, int depth) {
+  if (PyIter_Check(value.ptr()) != 0) value = py::list(value);
+  if (depth == 0 || (!py::isinstance<py::list>(value) && !py::isinstance<py::tuple>(value))) {
+    return value;
+  }
+  py::list items;
+  for (const py::handle item : value) {
+    items.append(withoutIterators(py::reinterpret_borrow<py::object>(item), depth - 1));
+  }
+  return items;
+}
+
 void addValue(const py::object& value, ColumnBuilder& column) {
   try {
     appendValue(value, column);
@@ -39,6 +54,7 @@ class BlockBuilder::Format {
   Format(py::handle setup, const std::vector<DataLayer>& inputs)
       : weigh_(setup.attr("calc_batch_size")),
         hasNamedSlots_(setup.attr("has_named_slots").cast<bool>()),
+        takesBareValue_(inputs.size() == 1 && setup.attr("takes_bare_value").cast<bool>()),
         refusesExtraItems_(setup.attr("checks").cast<bool>()) {
     for (const DataLayer& input : inputs) names_.emplace_back(input.name);
   }
@@ -46,14 +62,17 @@ class BlockBuilder::Format {
   py::list inInputOrder(py::handle sample) const {
     py::list values;
     if (py::isinstance<py::dict>(sample)) {
-      require(hasNamedSlots_, "found a dict; expected a tuple, since input_types is a list");
+      require(hasNamedSlots_,
+              "found a dict; expected a tuple, since the slots are declared by a list");
       for (const py::str& name : names_) {
         PyObject* value = PyDict_GetItem(sample.ptr(), name.ptr());
         if (value == nullptr) fail("the dict has no key '{}'", std::string(name));
         values.append(py::handle(value));
       }
-    } else if (names_.size() == 1) {
+    } else if (takesBareValue_) {
       values.append(sample);
+    } else if (PyIter_Check(sample.ptr()) != 0) {
+      return inInputOrder(py::list(py::reinterpret_borrow<py::object>(sample)));
     } else {
       if (!py::isinstance<py::tuple>(sample) && !py::isinstance<py::list>(sample)) {
         fail("found {}; expected a tuple of {} slots", describeValue(sample), names_.size());
@@ -66,8 +85,10 @@ class BlockBuilder::Format {
     return values;
   }
 
+  bool hasWeights() const { return !weigh_.is_none(); }
+
   int64_t weightOf(const py::list& values) const {
-    if (weigh_.is_none()) return 1;
+    if (!hasWeights()) return 1;
     const py::object result = weigh_(values);
     const int64_t weight =
         PyIndex_Check(result.ptr()) != 0 ? PyNumber_AsSsize_t(result.ptr(), nullptr) : -1;
@@ -80,6 +101,7 @@ class BlockBuilder::Format {
  private:
   py::object weigh_;
   bool hasNamedSlots_;
+  bool takesBareValue_;
   bool refusesExtraItems_;
   std::vector<py::str> names_;
 };
@@ -95,10 +117,22 @@ BlockBuilder::BlockBuilder(py::handle setup, const std::vector<DataLayer>& input
 
 BlockBuilder::~BlockBuilder() = default;
 
+std::vector<SlotType> BlockBuilder::slotTypes() const {
+  std::vector<SlotType> types(columns_.size());
+  std::ranges::transform(columns_, types.begin(), &ColumnBuilder::type);
+  return types;
+}
+
 int64_t BlockBuilder::add(py::handle sample) {
   try {
     const py::list values = format_->inInputOrder(sample);
-    for (size_t slot = 0; slot < columns_.size(); ++slot) addValue(values[slot], columns_[slot]);
+    for (size_t slot = 0; slot < columns_.size(); ++slot) {
+      // calc_batch_size reads the value too, and an iterator such as `map` can be read only once.
+      if (format_->hasWeights()) {
+        values[slot] = withoutIterators(values[slot], columns_[slot].type().sequenceLevels);
+      }
+      addValue(values[slot], columns_[slot]);
+    }
     return weights_.emplace_back(format_->weightOf(values));
   } catch (...) {
     for (ColumnBuilder& column : columns_) column.truncate(std::ssize(weights_));

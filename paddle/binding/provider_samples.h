@@ -12,12 +12,14 @@ class handle;
 
 namespace paddle::binding {
 
-/// Turns the samples that a provider yields into blocks. All of it needs the GIL.
+/// Turns the samples that a provider yields into blocks. All but `slotTypes` needs the GIL.
 class BlockBuilder {
  public:
   /// `setup` is the provider's `_provider_setup.Setup`.
   BlockBuilder(pybind11::handle setup, const std::vector<DataLayer>& inputs);
   ~BlockBuilder();
+
+  std::vector<SlotType> slotTypes() const;
 
   /// Adds all of the sample or, if it throws, none of it. Returns its weight.
   int64_t add(pybind11::handle sample);

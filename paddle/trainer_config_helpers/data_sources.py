@@ -1,10 +1,11 @@
 """Where samples come from."""
 
 import os
+import pickle
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from paddle.trainer.config_parser.data import DataConfig, TestData, TrainData
+from paddle.trainer.config_parser.data import DataConfig, TestData, TrainData, file_fields
 from paddle.trainer.config_parser.diagnostics import ConfigError, expect
 
 __all__ = ["define_array_data_sources", "define_py_data_sources2"]
@@ -38,14 +39,10 @@ def _for_both(value: Any) -> Sequence[Any]:
 
 
 def _provider_source(files: object, module: str, obj: str, args: object) -> DataConfig:
-    source = DataConfig(type="py2", load_data_module=module, load_data_object=obj)
-    if isinstance(files, list | tuple):
-        source.file_names = files
-    else:
-        source.files = files
+    source = DataConfig(
+        type="py2", load_data_module=module, load_data_object=obj, **file_fields(files)
+    )
     if args is not None:
-        import pickle  # only configs with arguments pay for the import
-
         source.load_data_args = pickle.dumps(expect(args, dict, "args", "a dict"), protocol=0)
     return source
 

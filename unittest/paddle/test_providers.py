@@ -193,3 +193,60 @@ def test_nested_rows_arrive_in_order(paddle):
     paddle.succeed("train", "--config=config.py", *flags)
     rows = (paddle.folder / "out/rank-00000").read_text().splitlines()
     assert rows == ["97 97;1;", "97 97;2;", "3 4;3;", "98 98;1;", "98 98;2;", "3 4;3;"]
+
+
+def test_calc_batch_size_sees_what_an_iterator_held(paddle):
+    options = TYPES + ", calc_batch_size=lambda sample: int(sum(sample[0]))"
+    prepare(paddle, "yield map(float, '12'), 1\nyield iter([map(abs, [1, -1]), 0])", options)
+    assert [samples for samples, _ in passes(paddle)] == [10, 10]
+
+
+def test_python_2_names_work_in_a_provider_and_its_imports(paddle):
+    # {"\u4e2d": np.array([1.0, 0.0], "<f4")}, in the way of Python 2, whose strings are bytes.
+    (paddle.folder / "old.pkl").write_bytes(
+        b"(dU\x03\xe4\xb8\xadcnumpy.core.multiarray\n_reconstruct\n(cnumpy\nndarray\n(I0\ntU\x01btR"
+        b"(I1\n(I2\ntcnumpy\ndtype\n(U\x03<f4tRI00\nU\x08\x00\x00\x80?\x00\x00\x00\x00tbs."
+    )
+    old = """
+        import cPickle, sys
+        def row():
+            assert isinstance(unicode(long(sys.maxint)), basestring)
+            assert reduce(max, xrange(9 / 2)) == 3
+            with open("new.pkl", "w") as file:
+                cPickle.dump(cPickle.load(open("old.pkl")), file)
+            return cPickle.load(open("new.pkl", "rb"))["\\u4e2d"]
+        """
+    paddle.write("old.py", textwrap.dedent(old))
+    prepare(paddle, "yield [1, 0], 1")
+    expected = passes(paddle)
+    prepare(paddle, "yield old.row(), 1", top="import old")
+    assert passes(paddle) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("print name", "`2to3 -w "),
+        ("print >> name, 1", "`print(x, file=stream)`"),
+        ("{}.iteritems()", "`.items()`"),
+        ("iter([]).next()", "`next(it)`"),
+        ("map(int, name)[0]", "`list(...)`"),
+        ("len(filter(None, name))", "`list(...)`"),
+        ("{}.keys()[0]", "`list(...)`"),
+        ("[0] + range(3)", "`list(...)`"),
+        ("import random; random.shuffle(range(9))", "`list(...)`"),
+        ("list(name)[1 / 2]", "`//`"),
+        ("name[: 1 / 2]", "`//`"),
+        ("range(4 / 2)", "`//`"),
+        ("np.zeros(2)[1 / 2]", "`//`"),
+        ("open('bytes').read()", "`encoding=`"),
+        ("name.decode('utf-8')", "already decoded"),
+        ("raise StopIteration", "`return`"),
+    ],
+)
+def test_a_habit_of_python_2_that_fails_is_explained(paddle, line, advice):
+    (paddle.folder / "bytes").write_bytes(b"caf\xe9")
+    prepare(paddle, f"{line}\nyield [0, 0], 0")
+    error = paddle.fail(*TRAIN)
+    assert 'feeder.py", line 6' in error
+    assert advice in error.partition("written for Python 2")[2]

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import paddle
 from paddle import _core
+from paddle.trainer._python2 import advice_on
 
 ConfigError = _core.Error
 
@@ -45,17 +46,12 @@ def describe(error: BaseException, config: str) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     places = [(at.filename, at.lineno, at.line) for at in frames if _is_users(at.filename)]
     what = str(error) if isinstance(error, ConfigError) else f"{type(error).__name__}: {error}"
-    advice = []
     if isinstance(error, SyntaxError) and error.filename and _is_users(error.filename):
         places.append((error.filename, error.lineno, error.text))
         what = f"{type(error).__name__}: {error.msg}"
-        advice.append(
-            "Configs run on Python 3. If this file was written for Python 2, "
-            f"convert it with `2to3 -w {error.filename}`."
-        )
     report = []
     for depth, (file, line, source) in enumerate(places[::-1][: 1 + _MOST_CALLERS_SHOWN]):
         report.append(f"called from {file}:{line}" if depth else f"{file}:{line}: {what}")
         if source:
             report.append(f"    {source.strip():.200}")
-    return "\n".join((report or [f"{config}: {what}"]) + advice)
+    return "\n".join((report or [f"{config}: {what}"]) + advice_on(error))

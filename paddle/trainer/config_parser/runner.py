@@ -1,13 +1,11 @@
 """Runs config files."""
 
-import builtins
-import contextlib
-import math
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from paddle import _core
+from paddle.trainer import _python2
 from paddle.trainer.config_parser import vocabulary
 from paddle.trainer.config_parser.arguments import split_arguments, warn_of_unread_arguments
 from paddle.trainer.config_parser.diagnostics import ConfigError, describe
@@ -25,7 +23,7 @@ def parse_config(
     """
     try:
         state = ConfigState(split_arguments(config_arg_str or ""))
-        with running(state), _python2_builtins():
+        with running(state), _python2.habits():
             if callable(trainer_config):
                 trainer_config()
             else:
@@ -58,21 +56,3 @@ def _run_file(path: str, variables: Mapping[str, Any]) -> None:
         exec(code, {**scope, "Import": Import, "__file__": path, **variables})
     finally:
         files.pop()
-
-
-def _xrange(*bounds: float) -> range:
-    # A bound computed with `/` was an integer in Python 2.
-    return range(*map(math.floor, bounds))
-
-
-@contextlib.contextmanager
-def _python2_builtins() -> Iterator[None]:
-    """Built in, rather than in the config's scope, for the sake of the modules it imports."""
-    if hasattr(builtins, "xrange"):
-        yield
-        return
-    vars(builtins)["xrange"] = _xrange
-    try:
-        yield
-    finally:
-        del vars(builtins)["xrange"]

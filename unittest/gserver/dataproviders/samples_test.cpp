@@ -14,6 +14,7 @@
 namespace paddle::test {
 namespace {
 
+using ::testing::SizeIs;
 using Ids = std::vector<int64_t>;
 
 constexpr int64_t kEndless = 1LL << 40;
@@ -26,6 +27,9 @@ struct Script {
   std::atomic<int64_t> samplesRead = 0;
 };
 
+const SlotType kIdSlot{.kind = RowKind::Id};
+const SlotType kNestedSlot{.dim = 1, .sequenceLevels = 2};
+
 /// Sample n has the id n, then n % 3 sub-sequences, of which number k has k rows of the value n.
 class ScriptedFile final : public SampleFile {
  public:
@@ -34,8 +38,8 @@ class ScriptedFile final : public SampleFile {
 
   SharedBlock read(int64_t weight) override {
     if (next_ == end_) return nullptr;
-    ColumnBuilder ids({.kind = RowKind::Id});
-    ColumnBuilder nested({.dim = 1, .sequenceLevels = 2});
+    ColumnBuilder ids(kIdSlot);
+    ColumnBuilder nested(kNestedSlot);
     Ids weights;
     for (; next_ < end_ && std::ssize(weights) < weight; ++next_, ++script_.samplesRead) {
       require(next_ != script_.failAt, "sample {} is bad", next_);
@@ -60,6 +64,7 @@ class ScriptedSource final : public SampleSource {
  public:
   explicit ScriptedSource(Script& script) : script_(script) {}
 
+  std::vector<SlotType> slotTypes() const override { return {kIdSlot, kNestedSlot}; }
   int64_t fileCount() const override { return script_.files; }
   std::unique_ptr<SampleFile> open(int64_t file) override {
     return std::make_unique<ScriptedFile>(script_, file);
@@ -69,7 +74,7 @@ class ScriptedSource final : public SampleSource {
   Script& script_;
 };
 
-std::unique_ptr<DataProvider> providerOf(Script& script, const Batching& batching) {
+std::unique_ptr<Loader> providerOf(Script& script, const Batching& batching) {
   return makeLoader(batchSamples(std::make_unique<ScriptedSource>(script), batching), {},
                     Random(1));
 }
@@ -167,6 +172,35 @@ TEST(Samples, ASmallPoolMixesFilesAndBoundsTheShuffle) {
     EXPECT_LT(id % 200, 50 + 40);
   }
   EXPECT_EQ(files.size(), 4);
+}
+
+TEST(Samples, ABatchIsDrawnFromWhatThePoolHeldBeforeIt) {
+  Script script{.samplesPerFile = 60};
+  const Pass pass = readPass(*providerOf(script, {.batchSize = 6, .shuffle = true, .poolSize = 6}));
+  EXPECT_FALSE(std::ranges::is_sorted(pass.order));
+  EXPECT_TRUE(std::ranges::is_sorted(pass.order, {}, [](int64_t id) { return id / 6; }));
+}
+
+TEST(Samples, APoolOfFilesIsUsedUpBeforeTheNext) {
+  Script script{.files = 9, .samplesPerFile = 10};
+  const Pass pass = readPass(*providerOf(script, {.batchSize = 7,
+                                                  .shuffle = true,
+                                                  .poolFiles = 2,
+                                                  .refillBelow = 0,
+                                                  .fileOrder = FileOrder::Shuffled}));
+  ASSERT_EQ(pass.order.size(), 90);
+  std::vector<std::set<int64_t>> filesOfPool(5);
+  for (size_t i = 0; i < pass.order.size(); ++i) filesOfPool[i / 20].insert(pass.order[i] / 10);
+  EXPECT_THAT(filesOfPool, ElementsAre(SizeIs(2), SizeIs(2), SizeIs(2), SizeIs(2), SizeIs(1)));
+  EXPECT_FALSE(std::ranges::is_sorted(filesOfPool));
+}
+
+TEST(Loader, EmptySlotsKeepTheirKinds) {
+  Script script;
+  const Arguments slots = providerOf(script, {.cache = true})->emptySlots();
+  EXPECT_TRUE(slots[0].holdsIds());
+  EXPECT_EQ(slots[0].rows(), 0);
+  expectNestedSlotFollows({}, slots[1]);
 }
 
 TEST(Samples, ACachedPassInOrderCopiesNothing) {
