@@ -23,6 +23,7 @@ DEFINE_string(init_model_path, "", "A folder of parameter files to start from, o
 DEFINE_string(load_missing_parameter_strategy, "fail", "For an absent file: fail, rand or zero");
 DEFINE_string(save_dir, "", "Where checkpoints go; else the config's, or ./output/model");
 DEFINE_uint64(seed, 1, "Decides initial values, shuffling and dropout; 0 takes the clock");
+DEFINE_int32(beam_size, 1, "How many ids a maxid layer gives for each row, unless it says");
 DEFINE_int32(trainer_count, 0, "Compute threads; 0 uses all cores");
 DEFINE_bool(optimize, true, "False runs the layers as written, with no fusion or change of layout");
 DEFINE_string(device, "cpu", "cpu, or isolated: a slow device for tests, with memory of its own");
@@ -69,7 +70,8 @@ std::vector<FlagGroup> flagGroups() {
   return {
       {"The job",
        {"config", "config_args", "job", "num_passes", "start_pass", "init_model_path",
-        "load_missing_parameter_strategy", "save_dir", "saving_period", "test_period", "seed"}},
+        "load_missing_parameter_strategy", "save_dir", "saving_period", "test_period", "seed",
+        "beam_size"}},
       {"Speed", {"trainer_count", "optimize", "device", "profile"}},
       {"The log",
        {"log_period", "dot_period", "log_clipping", "log_error_clipping", "show_layer_stat",
@@ -121,6 +123,7 @@ void readJob(const GivenFlags& given, Options& options) {
       FLAGS_trainer_id, FLAGS_with_cost, FLAGS_parallel_nn);
   options.passCount = within("num_passes", FLAGS_num_passes, 1);
   options.feedData = FLAGS_feed_data;
+  if (given.contains("beam_size")) options.beamSize = within("beam_size", FLAGS_beam_size, 1);
   require(FLAGS_checkgrad_eps >= 0 && std::isfinite(FLAGS_checkgrad_eps),
           "--checkgrad_eps is {}; expected a small positive number", FLAGS_checkgrad_eps);
   if (FLAGS_checkgrad_eps > 0) options.checkgradStep = FLAGS_checkgrad_eps;

@@ -51,6 +51,18 @@ Job combine(const Options& options, const ConfigFile& file, Console& console) {
   return job;
 }
 
+ModelConfig withBeamSize(ModelConfig model, std::optional<int> beamSize) {
+  if (!beamSize) return model;
+  bool isRead = false;
+  for (LayerConfig& layer : *model.mutable_layers()) {
+    if (layer.type() != "maxid" || layer.has_beam_size()) continue;
+    layer.set_beam_size(*beamSize);
+    isRead = true;
+  }
+  if (!isRead) warnOnce("--beam_size is ignored: the network has no maxid layer that sets none");
+  return model;
+}
+
 void requireAbleToLearn(const NeuralNetwork& network, const std::string& path) {
   require(network.hasCost(), "{}: the network has no cost layer, so it can learn nothing", path);
   const ParameterList& parameters = network.getParameters();
@@ -69,9 +81,9 @@ std::unique_ptr<NeuralNetwork> Job::makeNetwork(uint64_t seed) const {
                                 .trainable = options.job != JobKind::Test,
                                 .seed = seed,
                                 .logErrorClipping = options.logErrorClipping};
-  auto network = inContext(file.path(), [&] {
-    return std::make_unique<NeuralNetwork>(file.config().model_config(), settings);
-  });
+  const ModelConfig model = withBeamSize(file.config().model_config(), options.beamSize);
+  auto network =
+      inContext(file.path(), [&] { return std::make_unique<NeuralNetwork>(model, settings); });
   if (settings.trainable) requireAbleToLearn(*network, file.path());
   if (options.showLayerStats) keepLayerOutputs(*network);
   return network;

@@ -57,6 +57,7 @@ struct Options {
 
   std::optional<double> checkgradStep;
   bool feedData = false;
+  std::optional<int> beamSize;
 
   /// About flags that take no effect. They wait here, because a process that hands the job over to
   /// Python must print nothing.

@@ -112,3 +112,19 @@ def test_checkgrad_takes_the_step_that_it_is_given(project):
     log = project.train("--job=checkgrad", "--checkgrad_eps=0.002")
     [cost] = project.figures(log, "original cost")
     assert project.figures(log, "analytic_delta") == pytest.approx([0.002 * cost] * 4, rel=1e-4)
+
+
+def test_beam_size_reaches_a_maxid_layer_that_sets_none(project):
+    assert "--beam_size is ignored" in project.train("--beam_size=2")
+    for own_size, ids_for_each_row in (("", 2), ("beam_size: 3", 3)):
+        best = f'layers {{ name: "best" type: "maxid" input: "guess" {own_size} }}'
+        project.write_config()
+        project.edit_config("evaluators {", best + ' output_layer_names: "best" evaluators {')
+        project.train(
+            "--job=test",
+            "--init_model_path=out/pass-00000",
+            "--predict_output_dir=best",
+            "--beam_size=2",
+        )
+        lines = (project.folder / "best/rank-00000").read_text().splitlines()
+        assert len(lines) == 20 * ids_for_each_row
