@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "gserver/layers/activations.h"
+#include "gserver/layers/finishing.h"
 
 namespace paddle {
 namespace {
@@ -21,14 +21,6 @@ void checkInputCount(const LayerType& type, int count) {
     expected += fmt::format(" to {}", type.mostInputs);
   }
   fail("it has {} input{}; expected {}", count, count == 1 ? "" : "s", expected);
-}
-
-void checkFinishingSteps(const LayerConfig& config, const ValueShape& output) {
-  checkActivation(config.active_type(), output);
-  require(config.drop_rate() >= 0 && config.drop_rate() <= 1, "drop_rate is {}; expected 0 to 1",
-          config.drop_rate());
-  require(config.error_clipping_threshold() >= 0,
-          "error_clipping_threshold is {}; expected 0 or more", config.error_clipping_threshold());
 }
 
 /// Writes the output's shape into the config, which may already give a size but not another one.

@@ -129,6 +129,14 @@ ValueId addGradientPrinter(const ModelConfig& model, const std::string& layer, V
   return isPrinted ? graph.add(std::make_shared<GradientLog>(layer), {value}) : value;
 }
 
+void checkFinishingSteps(const LayerConfig& config, const ValueShape& output) {
+  checkActivation(config.active_type(), output);
+  require(config.drop_rate() >= 0 && config.drop_rate() <= 1, "drop_rate is {}; expected 0 to 1",
+          config.drop_rate());
+  require(config.error_clipping_threshold() >= 0,
+          "error_clipping_threshold is {}; expected 0 or more", config.error_clipping_threshold());
+}
+
 ValueId addFinishingSteps(const LayerConfig& config, ValueId value, Lowering& graph) {
   if (LayerPtr step = activationNamed(config.active_type())) value = graph.add(step, {value});
   if (config.drop_rate() > 0) value = graph.add(std::make_shared<Dropout>(config), {value});

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "gserver/layers/lowering.h"
+#include "gserver/layers/value_shape.h"
 
 namespace paddle {
 
@@ -13,6 +14,9 @@ class ModelConfig;
 /// this layer. It goes before the finishing steps, so that it shows the gradient past them.
 ValueId addGradientPrinter(const ModelConfig& model, const std::string& layer, ValueId value,
                            Lowering& graph);
+
+/// An Error unless the steps below can follow such an output.
+void checkFinishingSteps(const LayerConfig& config, const ValueShape& output);
 
 /// Adds the steps that follow a layer's own arithmetic and its bias, as far as the config asks for
 /// them: activation, dropout, and the clipping of the output's gradient.

@@ -10,6 +10,7 @@ from paddle.trainer_config_helpers.layers import (
     mixed,
     selection,
     sequence_pooling,
+    weighted,
 )
 from paddle.trainer_config_helpers.layers.arithmetic import *
 from paddle.trainer_config_helpers.layers.core import *
@@ -18,6 +19,7 @@ from paddle.trainer_config_helpers.layers.images import *
 from paddle.trainer_config_helpers.layers.mixed import *
 from paddle.trainer_config_helpers.layers.selection import *
 from paddle.trainer_config_helpers.layers.sequence_pooling import *
+from paddle.trainer_config_helpers.layers.weighted import *
 
 __all__ = [
     "LayerOutput",
@@ -28,4 +30,5 @@ __all__ = [
     *arithmetic.__all__,
     *selection.__all__,
     *sequence_pooling.__all__,
+    *weighted.__all__,
 ]

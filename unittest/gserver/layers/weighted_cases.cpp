@@ -47,11 +47,41 @@ std::vector<LayerCase> columnWeightCases() {
       {"prelu_of_data", data("x", 6) + R"(layers { type: "prelu" partial_sum: 3 })"},
       {"prelu_of_channels", maps + R"(layers { type: "prelu" partial_sum: 4 })"},
       {"prelu_of_half_channels", maps + R"(layers { type: "prelu" partial_sum: 2 })"},
+      {"prelu_chain", x + R"(layers { type: "prelu" } layers { type: "prelu" }
+           layers { type: "prelu" } layers { type: "prelu" } layers { type: "prelu" }
+           layers { type: "addto" active_type: "stanh" })"},
       {"data_norm", x + R"(layers { type: "data_norm" })"},
   };
 }
 
-const bool kAdded = addLayerCases(projectionCases()) && addLayerCases(columnWeightCases());
+std::vector<LayerCase> productCases() {
+  const std::string ab = input("a", "size: 4") + input("b", "size: 3");
+  const std::string selective = ab + data("binary", 3) + R"(
+      layers { type: "selective_fc" size: 3 input: ["a", "b", "binary"] )";
+  return {
+      {"tensor", ab + R"(layers { type: "tensor" size: 2 input: ["a", "b"] active_type: "tanh" })"},
+      {"tensor_shared", ab + R"(
+           layers { name: "y" type: "tensor" size: 3 input: ["b", "b"] }
+           layers { type: "tensor" size: 3
+                    inputs { input_layer_name: "y" input_parameter_name: "_y.w0" }
+                    inputs { input_layer_name: "b" } })"},
+      {"factorization_machine_beside_another_reader", ab + R"(
+           layers { name: "y" type: "factorization_machine" factor_size: 3 input: "a" }
+           layers { type: "concat" input: ["y", "a"] })"},
+      {"factorization_machine_sparse", data("sparse", 7) + data("binary", 7) + R"(
+           layers { name: "y" type: "factorization_machine" factor_size: 40 input: "sparse" }
+           layers { name: "z" type: "factorization_machine" factor_size: 40 input: "binary"
+                    param_attr { name: "_y.w0" } }
+           layers { type: "concat" input: ["y", "z"] })"},
+      {"selective_fc", selective + R"(active_type: "softmax" drop_rate: 0.3 })"},
+      {"selective_fc_generation",
+       selective + R"(active_type: "tanh" bias: false selective_fc_pass_generation: true })"},
+      {"selective_fc_of_all_columns", selective + R"(has_selected_colums: false })"},
+  };
+}
+
+const bool kAdded = addLayerCases(projectionCases()) && addLayerCases(columnWeightCases()) &&
+                    addLayerCases(productCases());
 
 }  // namespace
 }  // namespace paddle::test
