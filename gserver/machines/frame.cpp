@@ -1,5 +1,6 @@
 #include "gserver/machines/frame.h"
 
+#include "gserver/layers/weights_first.h"
 #include "utils/error.h"
 #include "utils/layer_stack.h"
 
@@ -96,16 +97,21 @@ void Frame::backward(const std::function<void(Parameter&)>& update, bool logClip
   Backward call{.logClipping = logClipping};
   for (size_t index = plan_->steps.size(); index-- > 0;) {
     const Plan::Step& step = plan_->steps[index];
+    bool isFinished = false;
+    const auto finishWeights = [&] {
+      if (!std::exchange(isFinished, true)) finish(step.firstUses);
+    };
     if (step.needsBackward &&
         (step.node.layer->isCost() || gradients_[step.node.output].hasContributions())) {
-      runStage("backward", step, step.timers->backward, [&] { backwardStep(index, call); });
+      runStage("backward", step, step.timers->backward,
+               [&] { backwardStep(index, call, std::cref(finishWeights)); });
     }
     memos_[index].reset();
-    finish(step.firstUses);
+    finishWeights();
   }
 }
 
-void Frame::backwardStep(size_t index, Backward& call) {
+void Frame::backwardStep(size_t index, Backward& call, const std::function<void()>& finishWeights) {
   const Plan::Step& step = plan_->steps[index];
   const Graph::Node& node = step.node;
   call.layouts = step.layouts;
@@ -116,7 +122,11 @@ void Frame::backwardStep(size_t index, Backward& call) {
     call.gradients.push_back(plan_->needsGradient[operand] ? gradient : nullptr);
   }
   if (!node.layer->isCost()) call.outputGradient = gradients_[node.output].take();
-  node.layer->runBackward(memos_[index], call);
+  if (const auto* halves = dynamic_cast<const WeightsFirst*>(node.layer.get())) {
+    halves->runBackwardAround(finishWeights, memos_[index], call);
+  } else {
+    node.layer->runBackward(memos_[index], call);
+  }
   call.outputGradient = {};
 }
 

@@ -33,7 +33,7 @@ class Frame {
 
  private:
   void forwardStep(size_t index, Forward& call);
-  void backwardStep(size_t index, Backward& call);
+  void backwardStep(size_t index, Backward& call, const std::function<void()>& finishWeights);
 
   std::shared_ptr<const Plan> plan_;
   Arguments values_;

@@ -4,6 +4,7 @@
 
 #include "gserver/layers/definition.h"
 #include "gserver/layers/elementwise.h"
+#include "gserver/layers/weights_first.h"
 
 namespace paddle {
 namespace {
@@ -17,7 +18,7 @@ void inferScaleShift(Inference& layer) {
 }
 
 ValueId lowerScaleShift(const Inference& /*layer*/, Lowering& graph) {
-  return graph.add(makeScaling(1), {graph.input(0), graph.weight(0)});
+  return graph.add(withWeightsFirst(makeScaling(1)), {graph.input(0), graph.weight(0)});
 }
 
 const bool kScaleShiftRegistered = registerLayer({

@@ -2,6 +2,7 @@
 
 #include "gserver/layers/core/column_weights.h"
 #include "gserver/layers/core/matrix_product.h"
+#include "gserver/layers/weights_first.h"
 #include "utils/logging.h"
 
 namespace paddle {
@@ -184,7 +185,8 @@ ProjectionType scalingProjection(std::string help) {
           },
       .lower =
           [](const Inference& layer, int input, Lowering& graph) {
-            return addWeightedStep(makeScaling(layer.weights[input]->size), input, graph);
+            const LayerPtr step = makeScaling(layer.weights[input]->size);
+            return addWeightedStep(kEachColumn ? step : withWeightsFirst(step), input, graph);
           },
   };
 }

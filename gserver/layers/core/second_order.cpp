@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "gserver/layers/definition.h"
+#include "gserver/layers/weights_first.h"
 
 namespace paddle {
 namespace {
@@ -104,7 +105,10 @@ class FactorizationMachine final : public LayerWith<FactorizationMemo> {
     layer.output.size = 1;
   }
 
-  explicit FactorizationMachine(const Inference& /*layer*/) {}
+  static ValueId lower(const Inference& /*layer*/, Lowering& graph) {
+    return graph.add(withWeightsFirst(std::make_shared<FactorizationMachine>()),
+                     {graph.input(0), graph.weight(0)});
+  }
 
   FactorizationMemo forward(Forward& call) const override {
     static const Formula kHalfSquare = Formula::of([](E x) { return 0.5F * x * x; });
@@ -199,7 +203,7 @@ const bool kFactorizationRegistered = registerLayer({
     .fields = {"factor_size"},
     .hasActivation = true,
     .infer = FactorizationMachine::infer,
-    .lower = lowerTo<FactorizationMachine>,
+    .lower = FactorizationMachine::lower,
 });
 
 }  // namespace

@@ -132,6 +132,19 @@ TEST(ColumnWeights, GiveTheirFormulas) {
               ElementsAre(-0.5, 1, -1.5, -32));
 }
 
+TEST(ColumnWeights, ScaleShiftSendsItsGradientThroughTheUpdatedWeight) {
+  PresetNetwork network(input("x", "size: 1") + R"(layers { name: "y" type: "scale_shift" })",
+                        {{"_x.wbias", {0}}, {"_y.w0", {2}}, {"_y.wbias", {0}}});
+  EXPECT_THAT(outputOf(network, {dense(1, {3})}, PassType::Train), ElementsAre(6));
+  network.setOutputGrad({dense(1, {10}).value});
+  std::vector<float> gradients;
+  network.backward([&](Parameter& parameter) {
+    gradients.push_back(parameter.gradient().sum().toVector<float>().front());
+    parameter.value().copyFrom(Tensor::of(Values{5}));
+  });
+  EXPECT_THAT(gradients, ElementsAre(10, 30, 50));
+}
+
 TEST(TensorLayer, StoresOneMatrixAfterAnother) {
   PresetNetwork network(data("a", 2) + data("b", 3) +
                             R"(layers { name: "y" type: "tensor" size: 2 input: ["a", "b"] })",
