@@ -8,7 +8,6 @@ from paddle.trainer.config_parser.state import Fields, as_list
 
 __all__ = ["DotMulOperator"]
 
-Item = TypeVar("Item")
 Operand = TypeVar("Operand")
 
 
@@ -32,15 +31,15 @@ class DotMulOperator(Operator[str]):
 
 
 def spread_operators(
-    items: Sequence[Item | Operator[Operand]],
-) -> tuple[list[Item | Operand], list[Fields]]:
+    items: Sequence[object],
+) -> tuple[list[Any], list[Fields]]:
     """A layer's `inputs` and `operator_confs`.
 
     An operator's first operand takes its place and the others go last, so that each projection
     keeps the position that its weight is named after.
     """
-    inputs: list[Item | Operand] = []
-    others: list[Operand] = []
+    inputs: list[Any] = []
+    others: list[Any] = []
     confs = []
     for item in items:
         if not isinstance(item, Operator):

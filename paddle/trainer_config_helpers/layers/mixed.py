@@ -136,7 +136,6 @@ class MixedLayer(LayerOutput):
             self.complete()
 
     def complete(self) -> None:
-        inputs: list[Projection | LayerOutput]
         inputs, operator_confs = spread_operators(self._terms)
         vars(self).update(vars(self._add(inputs, operator_confs=operator_confs)))
         # Parents decide the order of the data's slots, and there operands stay together.
