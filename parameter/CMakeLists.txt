@@ -1,1 +1,1 @@
-paddle_folder(parameter LIBRARIES Boost::iostreams ${XXHASH_LIBRARY})
+paddle_folder(parameter LIBRARIES Boost::iostreams LibArchive::LibArchive ZLIB::ZLIB ${XXHASH_LIBRARY})

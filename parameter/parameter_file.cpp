@@ -1,5 +1,7 @@
 #include "parameter/parameter_file.h"
 
+#include <climits>
+
 #include "parameter/tensor_bytes.h"
 #include "utils/error.h"
 #include "utils/files.h"
@@ -7,36 +9,14 @@
 namespace paddle {
 namespace {
 
-enum class Format : int32_t { Plain = 0, Transposed = 1 };
-
-struct Header {
-  Format format;
-  uint32_t bytesPerValue;
-  uint64_t count;
-};
-static_assert(sizeof(Header) == 16);
-
-Header readHeader(File& file, const std::string& path, uint64_t expectedCount) {
-  Header header{};
-  const size_t length = file.read(std::as_writable_bytes(std::span(&header, 1)));
-  require(length == sizeof header,
-          "{} is cut short: it has {} bytes; expected a header of {} bytes and {} values", path,
-          length, sizeof header, expectedCount);
-  require((header.format == Format::Plain || header.format == Format::Transposed) &&
-              (header.bytesPerValue == sizeof(float) || header.bytesPerValue == sizeof(double)),
-          "{} is damaged or is no parameter file: its header gives format {} and {} bytes per "
-          "value; expected format 0 or 1, and 4 or 8 bytes",
-          path, static_cast<int32_t>(header.format), header.bytesPerValue);
-  require(header.count == expectedCount, "{} holds {} values; the config expects {}", path,
-          header.count, expectedCount);
-  return header;
-}
+using Format = ParameterHeader::Format;
+static_assert(sizeof(ParameterHeader) == 16);
 
 template <class Stored>
-std::vector<Stored> readValues(File& file, const std::string& path, size_t count) {
-  std::vector<Stored> values(count);
-  const size_t found = file.read(std::as_writable_bytes(std::span(values))) / sizeof(Stored);
-  require(found == count, "{} is cut short: it holds {} values; expected {}", path, found, count);
+std::vector<Stored> readValues(const ParameterHeader& header, const ByteReader& read,
+                               const std::string& path) {
+  std::vector<Stored> values(header.count);
+  header.requireValuesIn(read(std::as_writable_bytes(std::span(values))), path);
   return values;
 }
 
@@ -56,24 +36,73 @@ std::vector<float> inRowOrder(const std::vector<float>& byColumn, const Shape& s
 
 }  // namespace
 
-void saveParameter(const Parameter& parameter, const std::filesystem::path& path) {
-  const Header header{Format::Plain, sizeof(float), static_cast<uint64_t>(parameter.size())};
-  File file = File::create(path);
-  file.write(std::as_bytes(std::span(&header, 1)));
-  streamBytes(parameter.value(), [&](std::span<const std::byte> bytes) { file.write(bytes); });
-  file.close();
+bool ParameterHeader::isValid() const {
+  return (format == Format::Plain || format == Format::Transposed) &&
+         (bytesPerValue == sizeof(float) || bytesPerValue == sizeof(double));
 }
 
-void loadParameter(Parameter& parameter, const std::filesystem::path& path) {
-  inContext(fmt::format("parameter '{}'", parameter.name()), [&] {
-    File file = File::open(path);
-    const Header header = readHeader(file, path, parameter.size());
+void ParameterHeader::requireValuesIn(uint64_t bytes, const std::string& path) const {
+  const uint64_t found = bytes / bytesPerValue;
+  require(found >= count, "{} is cut short: it holds {} values; expected {}", path, found, count);
+}
+
+ParameterHeader readParameterHeader(const ByteReader& read, const std::string& path,
+                                    std::optional<uint64_t> expectedCount) {
+  ParameterHeader header{};
+  const size_t length = read(std::as_writable_bytes(std::span(&header, 1)));
+  require(length == sizeof header,
+          "{} is cut short: it has {} bytes; expected a header of {} bytes and {} values", path,
+          length, sizeof header, expectedCount ? std::to_string(*expectedCount) : "the");
+  require(header.isValid(),
+          "{} is damaged or is no parameter file: its header gives format {} and {} bytes per "
+          "value; expected format 0 or 1, and 4 or 8 bytes",
+          path, static_cast<int32_t>(header.format), header.bytesPerValue);
+  if (expectedCount) {
+    require(header.count == *expectedCount, "{} holds {} values; the config expects {}", path,
+            header.count, *expectedCount);
+  }
+  return header;
+}
+
+void readParameter(Parameter& parameter, const ByteReader& read, const std::string& path) {
+  inContext(describeParameter(parameter.name()), [&] {
+    const ParameterHeader header = readParameterHeader(read, path, parameter.size());
     std::vector<float> values = header.bytesPerValue == sizeof(float)
-                                    ? readValues<float>(file, path, header.count)
-                                    : narrowed(readValues<double>(file, path, header.count));
+                                    ? readValues<float>(header, read, path)
+                                    : narrowed(readValues<double>(header, read, path));
     if (header.format == Format::Transposed) values = inRowOrder(values, parameter.shape());
     parameter.value().copyFrom(Tensor::borrow(values.data(), parameter.shape()));
   });
+}
+
+void writeParameter(const Parameter& parameter, File& file) {
+  const ParameterHeader header{Format::Plain, sizeof(float),
+                               static_cast<uint64_t>(parameter.size())};
+  file.write(std::as_bytes(std::span(&header, 1)));
+  streamBytes(parameter.value(), [&](std::span<const std::byte> bytes) { file.write(bytes); });
+}
+
+void loadParameter(Parameter& parameter, const std::filesystem::path& path) {
+  File file = inContext(describeParameter(parameter.name()), [&] { return File::open(path); });
+  readParameter(parameter, std::bind_front(&File::read, &file), path);
+}
+
+void saveParameter(const Parameter& parameter, const std::filesystem::path& path) {
+  File file = File::create(path);
+  writeParameter(parameter, file);
+  file.close();
+}
+
+void requireFileName(const std::string& parameter) {
+  const bool isPlain = !parameter.empty() && parameter != "." && parameter != ".." &&
+                       parameter.find_first_of(std::string{'/', '\0'}) == std::string::npos;
+  require(isPlain && parameter.size() <= NAME_MAX,
+          "parameter '{}' cannot be the name of a file; expected at most {} bytes and no '/'",
+          parameter, NAME_MAX);
+}
+
+std::string describeParameter(const std::string& name) {
+  return fmt::format("parameter '{}'", name);
 }
 
 }  // namespace paddle

@@ -1,16 +1,49 @@
 #pragma once
 
+// One parameter as PaddlePaddle v1 stored it: a header, then the values in memory order.
+
 #include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
 
 #include "parameter/parameter.h"
 
 namespace paddle {
 
-/// Writes the values as PaddlePaddle v1 did: a 16-byte header, then floats in memory order.
+class File;
+
+struct ParameterHeader {
+  /// MKL-DNN builds wrote the weights of `fc` layers transposed.
+  enum class Format : int32_t { Plain = 0, Transposed = 1 };
+
+  Format format;
+  uint32_t bytesPerValue;
+  uint64_t count;
+
+  bool isValid() const;
+  /// An Error unless so many bytes after the header are room for the values.
+  void requireValuesIn(uint64_t bytes, const std::string& path) const;
+};
+
+/// Fills the bytes and returns how many it read, which is fewer only at the end.
+using ByteReader = std::function<size_t(std::span<std::byte>)>;
+
+/// `path` is for errors.
+ParameterHeader readParameterHeader(const ByteReader& read, const std::string& path,
+                                    std::optional<uint64_t> expectedCount);
+/// Reads the header and the values, floats or doubles. After an Error the parameter is as it was.
+void readParameter(Parameter& parameter, const ByteReader& read, const std::string& path);
+void writeParameter(const Parameter& parameter, File& file);
+
+/// The same, for a file that holds nothing else.
+void loadParameter(Parameter& parameter, const std::filesystem::path& path);
 void saveParameter(const Parameter& parameter, const std::filesystem::path& path);
 
-/// Also reads doubles, and the transposed weights that MKL-DNN builds wrote. After an Error the
-/// values are as they were.
-void loadParameter(Parameter& parameter, const std::filesystem::path& path);
+/// Refuses a parameter whose name would lead out of a model's folder.
+void requireFileName(const std::string& parameter);
+
+/// "parameter 'NAME'", to begin an error.
+std::string describeParameter(const std::string& name);
 
 }  // namespace paddle

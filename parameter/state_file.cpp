@@ -1,5 +1,6 @@
 // The file is a FileHeader, the entries, and the 64-bit XXH3 hash of all that. An entry is an
-// EntryHeader, its name and its values; the last two are each padded with zeros to 8 bytes.
+// EntryHeader, its name and its values; the last two are each padded with zeros to 8 bytes. If
+// the format checks each entry, the hash of those three follows.
 
 #include "parameter/state_file.h"
 
@@ -7,11 +8,11 @@
 #include <xxhash.h>
 
 #include <array>
-#include <boost/iostreams/device/mapped_file.hpp>
 #include <cstring>
 #include <map>
 #include <set>
 
+#include "parameter/mapped_file.h"
 #include "parameter/tensor_bytes.h"
 #include "utils/error.h"
 #include "utils/files.h"
@@ -26,7 +27,6 @@ struct FileHeader {
   uint64_t version;
 };
 
-constexpr FileHeader kFileHeader = {{'P', 'A', 'D', 'S', 'T', 'A', 'T', 'E'}, 1};
 constexpr size_t kAlignment = 8;
 
 enum class Kind : uint32_t { Integers = 1, Doubles = 2, Text = 3, Floats = 4 };
@@ -67,28 +67,50 @@ std::string asText(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
+class Hash {
+ public:
+  Hash() { reset(); }
+
+  void reset() { XXH3_64bits_reset(CHECK_NOTNULL(state_.get())); }
+  void add(Bytes bytes) { XXH3_64bits_update(state_.get(), bytes.data(), bytes.size()); }
+  XXH64_hash_t value() const { return XXH3_64bits_digest(state_.get()); }
+
+ private:
+  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state_{XXH3_createState(),
+                                                                  XXH3_freeState};
+};
+
+bool endsInItsHash(Bytes bytes) {
+  return XXH3_64bits(bytes.data(), bytes.size() - sizeof(XXH64_hash_t)) ==
+         decode<XXH64_hash_t>(bytes.last(sizeof(XXH64_hash_t)));
+}
+
 /// Comes before the checksum, which a later version may compute in another way.
-void checkHeader(const std::string& path) {
+MappedFile openWithHeader(const std::string& path, const EntryFormat& format) {
   FileHeader header{};
   const size_t length = File::open(path).read(std::as_writable_bytes(std::span(&header, 1)));
   require(length == sizeof header, "{} is cut short: it has only {} bytes", path, length);
-  require(header.magic == kFileHeader.magic, "{} is damaged or is no trainer state file", path);
-  require(header.version <= kFileHeader.version,
+  require(asText(bytesIn(header.magic)) == format.magic, "{} is damaged or is no {}", path,
+          format.name);
+  require(header.version <= format.version,
           "{} has format version {}, from a newer Paddlewheel; this one reads up to version {}",
-          path, header.version, kFileHeader.version);
+          path, header.version, format.version);
+  return MappedFile(path);
 }
 
 }  // namespace
 
 class StateWriter::Output {
  public:
-  explicit Output(const std::filesystem::path& path) : file_(File::create(path)) {
-    XXH3_64bits_reset(CHECK_NOTNULL(hash_.get()));
-    append(bytesIn(kFileHeader));
+  Output(const std::filesystem::path& path, const EntryFormat& format)
+      : file_(File::create(path)), checksEachEntry_(format.checksEachEntry) {
+    append(std::as_bytes(std::span(format.magic)));
+    append(bytesIn(format.version));
   }
 
   void beginEntry(Kind kind, const std::string& name, uint64_t valueBytes) {
     CHECK(names_.insert(name).second) << "two state entries are named " << name;
+    entryHash_.reset();
     append(bytesIn(EntryHeader{kind, static_cast<uint32_t>(name.size()), valueBytes}));
     append(std::as_bytes(std::span(name)));
     pad();
@@ -97,12 +119,18 @@ class StateWriter::Output {
   void writeEntry(Kind kind, const std::string& name, Bytes values) {
     beginEntry(kind, name, values.size());
     append(values);
+    endEntry();
+  }
+
+  void endEntry() {
     pad();
+    if (checksEachEntry_) append(bytesIn(entryHash_.value()));
   }
 
   void append(Bytes bytes) {
     file_.write(bytes);
-    XXH3_64bits_update(hash_.get(), bytes.data(), bytes.size());
+    fileHash_.add(bytes);
+    if (checksEachEntry_) entryHash_.add(bytes);
     length_ += bytes.size();
   }
 
@@ -112,20 +140,21 @@ class StateWriter::Output {
   }
 
   void close() {
-    file_.write(bytesIn(XXH3_64bits_digest(hash_.get())));
+    file_.write(bytesIn(fileHash_.value()));
     file_.close();
   }
 
  private:
   File file_;
-  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash_{XXH3_createState(),
-                                                                 XXH3_freeState};
+  bool checksEachEntry_;
+  Hash fileHash_;
+  Hash entryHash_;
   size_t length_ = 0;
   std::set<std::string> names_;
 };
 
-StateWriter::StateWriter(const std::filesystem::path& path)
-    : output_(std::make_unique<Output>(path)) {}
+StateWriter::StateWriter(const std::filesystem::path& path, const EntryFormat& format)
+    : output_(std::make_unique<Output>(path, format)) {}
 
 StateWriter::~StateWriter() = default;
 
@@ -148,25 +177,22 @@ void StateWriter::writeText(const std::string& name, const std::string& text) {
 void StateWriter::writeTensor(const std::string& name, const Tensor& tensor) {
   output_->beginEntry(Kind::Floats, name, tensor.size() * sizeof(float));
   streamBytes(tensor, [&](Bytes bytes) { output_->append(bytes); });
-  output_->pad();
+  output_->endEntry();
 }
 
 void StateWriter::close() { output_->close(); }
 
 class StateReader::Contents {
  public:
-  explicit Contents(std::filesystem::path path) : path_(std::move(path)) {
-    checkHeader(path_);
-    try {
-      mapping_.open(path_.string());
-    } catch (const std::ios::failure& failure) {
-      fail("cannot read {}: {}", path_.string(), failure.what());
+  Contents(std::filesystem::path path, const EntryFormat& format)
+      : path_(std::move(path)), file_(openWithHeader(path_, format)) {
+    // Entries that have checksums come first, for the better message.
+    if (!format.checksEachEntry) verifyWhole();
+    for (Bytes rest = file_.bytes().subspan(sizeof(FileHeader));
+         rest.size() > sizeof(XXH64_hash_t);) {
+      takeEntry(rest, format);
     }
-    for (Bytes rest = verifiedEntries(); !rest.empty();) {
-      const auto header = decode<EntryHeader>(take(rest, sizeof(EntryHeader)));
-      const std::string name = asText(take(rest, header.nameBytes));
-      entries_[name] = {header.kind, take(rest, header.valueBytes)};
-    }
+    if (format.checksEachEntry) verifyWhole();
   }
 
   const std::filesystem::path& path() const { return path_; }
@@ -196,33 +222,42 @@ class StateReader::Contents {
     Bytes values;
   };
 
-  Bytes verifiedEntries() const {
-    const Bytes file = std::as_bytes(std::span(mapping_.data(), mapping_.size()));
-    const Bytes hashed = file.first(file.size() - sizeof(XXH64_hash_t));
-    require(hashed.size() >= sizeof(FileHeader) &&
-                XXH3_64bits(hashed.data(), hashed.size()) ==
-                    decode<XXH64_hash_t>(file.last(sizeof(XXH64_hash_t))),
+  void verifyWhole() const {
+    const Bytes file = file_.bytes();
+    require(file.size() >= sizeof(FileHeader) + sizeof(XXH64_hash_t) && endsInItsHash(file),
             "{} is damaged or cut short: its {} bytes do not match their checksum", path_.string(),
             file.size());
-    return hashed.subspan(sizeof(FileHeader));
+  }
+
+  void takeEntry(Bytes& rest, const EntryFormat& format) {
+    constexpr size_t kLongestShownName = 300;
+    const Bytes start = rest;
+    const auto header = decode<EntryHeader>(take(rest, sizeof(EntryHeader), "an entry's header"));
+    const std::string name = asText(take(rest, header.nameBytes, "an entry's name"));
+    const std::string entry = fmt::format("entry '{}'", name.substr(0, kLongestShownName));
+    entries_[name] = {header.kind, take(rest, header.valueBytes, entry)};
+    if (!format.checksEachEntry) return;
+    take(rest, sizeof(XXH64_hash_t), "the checksum of " + entry);
+    require(endsInItsHash(start.first(start.size() - rest.size())),
+            "{} is damaged: {} does not match its checksum", path_.string(), entry);
   }
 
   /// Removes `length` bytes, and their padding, from the front of `rest`.
-  Bytes take(Bytes& rest, uint64_t length) const {
-    require(length <= rest.size() && paddingAfter(length) <= rest.size() - length,
-            "{} is damaged: an entry runs past its end", path_.string());
+  Bytes take(Bytes& rest, uint64_t length, const std::string& what) const {
+    require(length <= rest.size(), "{} is damaged or cut short: {} has {} bytes; expected {}",
+            path_.string(), what, rest.size(), length);
     const Bytes taken = rest.first(length);
-    rest = rest.subspan(length + paddingAfter(length));
+    rest = rest.subspan(std::min(length + paddingAfter(length), rest.size()));
     return taken;
   }
 
   std::filesystem::path path_;
-  boost::iostreams::mapped_file_source mapping_;
+  MappedFile file_;
   std::map<std::string, Entry> entries_;
 };
 
-StateReader::StateReader(const std::filesystem::path& path)
-    : contents_(std::make_unique<const Contents>(path)) {}
+StateReader::StateReader(const std::filesystem::path& path, const EntryFormat& format)
+    : contents_(std::make_unique<const Contents>(path, format)) {}
 
 StateReader::~StateReader() = default;
 
@@ -244,6 +279,10 @@ std::vector<double> StateReader::readDoubles(const std::string& name) const {
 
 std::string StateReader::readText(const std::string& name) const {
   return asText(contents_->values<std::byte>(Kind::Text, name));
+}
+
+size_t StateReader::tensorSize(const std::string& name) const {
+  return contents_->values<float>(Kind::Floats, name).size();
 }
 
 void StateReader::readTensor(const std::string& name, const Tensor& destination) const {

@@ -4,17 +4,32 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "math/tensor.h"
 
 namespace paddle {
 
-/// Writes a file of named values: what a run needs, beside its parameters, to carry on. Each entry
-/// goes straight to the file. Each user keeps to a prefix of its own, such as "updater/".
+/// A kind of file that is made of named entries.
+struct EntryFormat {
+  std::string_view magic;  ///< 8 bytes
+  uint64_t version;
+  const char* name;
+  /// A checksum after each entry lets an error say which one is damaged.
+  bool checksEachEntry;
+};
+
+/// What a run needs, beside its parameters, to carry on.
+inline constexpr EntryFormat kTrainerState = {"PADSTATE", 1, "trainer state file", false};
+inline constexpr EntryFormat kModelFile = {"PADMODEL", 1, "model file", true};
+
+/// Writes a file of named values. Each entry goes straight to the file. Each user keeps to a prefix
+/// of its own, such as "updater/".
 class StateWriter {
  public:
-  explicit StateWriter(const std::filesystem::path& path);
+  explicit StateWriter(const std::filesystem::path& path,
+                       const EntryFormat& format = kTrainerState);
   ~StateWriter();
 
   void writeInteger(const std::string& name, int64_t value);
@@ -37,7 +52,8 @@ class StateWriter {
 /// entry that is missing, or of another kind or size, is an Error.
 class StateReader {
  public:
-  explicit StateReader(const std::filesystem::path& path);
+  explicit StateReader(const std::filesystem::path& path,
+                       const EntryFormat& format = kTrainerState);
   ~StateReader();
 
   const std::filesystem::path& path() const;
@@ -47,6 +63,7 @@ class StateReader {
   double readDouble(const std::string& name) const;
   std::vector<double> readDoubles(const std::string& name) const;
   std::string readText(const std::string& name) const;
+  size_t tensorSize(const std::string& name) const;
   /// Overwrites the values of `destination`, which may be on any device.
   void readTensor(const std::string& name, const Tensor& destination) const;
 

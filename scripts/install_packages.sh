@@ -6,9 +6,9 @@ packages=(
   g++ cmake ninja-build ccache pkg-config
   libopenblas-openmp-dev libdnnl-dev ocl-icd-opencl-dev libhwy-dev
   libprotobuf-dev protobuf-compiler libgflags-dev libgoogle-glog-dev libfmt-dev
-  libboost-iostreams-dev zlib1g-dev libxxhash-dev librandom123-dev
+  libboost-iostreams-dev libarchive-dev zlib1g-dev libxxhash-dev librandom123-dev
   python3-dev python3-numpy pybind11-dev
-  libgtest-dev libgmock-dev libbenchmark-dev python3-pytest
+  libgtest-dev libgmock-dev libbenchmark-dev python3-pytest graphviz
   dataset-fashion-mnist
   "$@"
 )

@@ -79,12 +79,4 @@ std::string savedConfigPath(const fs::path& folder) {
   return folder / name;
 }
 
-void requireFileName(const std::string& parameter) {
-  const bool isPlain = !parameter.empty() && parameter != "." && parameter != ".." &&
-                       parameter.find_first_of(std::string{'/', '\0'}) == std::string::npos;
-  require(isPlain && parameter.size() <= NAME_MAX,
-          "parameter '{}' cannot be the name of a file; expected at most {} bytes and no '/'",
-          parameter, NAME_MAX);
-}
-
 }  // namespace paddle

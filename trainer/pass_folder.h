@@ -31,7 +31,4 @@ std::vector<std::filesystem::path> interruptedFoldersUpTo(const std::filesystem:
 
 std::string savedConfigPath(const std::filesystem::path& folder);
 
-/// Refuses a parameter whose name would lead out of a model's folder.
-void requireFileName(const std::string& parameter);
-
 }  // namespace paddle

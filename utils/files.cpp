@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "utils/atomic_write.h"
 #include "utils/error.h"
 
 namespace paddle {
@@ -91,6 +92,21 @@ void writeFile(const fs::path& path, std::string_view content) {
   File file = File::create(path);
   file.write(std::as_bytes(std::span(content)));
   file.close();
+}
+
+void writeAtomically(const fs::path& path, const std::function<void(const fs::path&)>& write) {
+  require(!fs::exists(path) || fs::is_regular_file(path), "cannot replace {}: it is no plain file",
+          path.string());
+  const fs::path target = fs::weakly_canonical(fs::absolute(path));  // a link stays a link
+  const fs::path staging = target.parent_path() / fmt::format(".paddle-{}.partial", gettid());
+  try {
+    inContext(path.string(), [&] { write(staging); });
+    if (std::rename(staging.c_str(), target.c_str()) != 0) failOn("create", path);
+  } catch (...) {
+    std::remove(staging.c_str());
+    throw;
+  }
+  syncFolder(target.parent_path());
 }
 
 StagedFolder::StagedFolder(fs::path destination)

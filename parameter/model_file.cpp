@@ -1,0 +1,70 @@
+// Our own model file: named entries, in the container of state_file.h. A reader passes over the
+// entries that it does not know.
+
+#include "parameter/model_forms.h"
+#include "parameter/parameter_file.h"
+#include "parameter/state_file.h"
+#include "proto/trainer_config.pb.h"
+#include "utils/atomic_write.h"
+#include "utils/error.h"
+
+namespace paddle {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr const char* kConfigEntry = "config";
+
+std::string entryOf(const std::string& parameter) { return "parameter/" + parameter; }
+
+class ModelFile : public StoredModel {
+ public:
+  explicit ModelFile(const fs::path& path)
+      : entries_(path, kModelFile),
+        config_(parseBinaryConfig(entries_.readText(kConfigEntry), path)) {
+    for (const ParameterConfig& parameter : config_.model_config().parameters()) {
+      const uint64_t count = entries_.tensorSize(entryOf(parameter.name()));
+      require(count == parameter.size(), "{}: {} holds {} values; its own config expects {}",
+              describeParameter(parameter.name()), path.string(), count, parameter.size());
+    }
+  }
+
+  std::string form() const override { return "a model file"; }
+  const TrainerConfig* config() const override { return &config_; }
+
+  std::vector<ParameterConfig> parameters() const override {
+    const auto& all = config_.model_config().parameters();
+    return {all.begin(), all.end()};
+  }
+
+  ParameterList load(const ParameterList& wanted) const override {
+    const ParameterMatch match = matchParameters(wanted, *this, entries_.path());
+    for (const auto& [name, parameter] : match.held) {
+      entries_.readTensor(entryOf(name), parameter->value());
+    }
+    return match.absent;
+  }
+
+ private:
+  StateReader entries_;
+  TrainerConfig config_;
+};
+
+}  // namespace
+
+std::unique_ptr<StoredModel> openModelFile(const fs::path& path) {
+  return std::make_unique<ModelFile>(path);
+}
+
+void saveModelFile(const fs::path& path, const TrainerConfig& config,
+                   const ParameterList& parameters) {
+  writeAtomically(path, [&](const fs::path& staging) {
+    StateWriter entries(staging, kModelFile);
+    entries.writeText(kConfigEntry, config.SerializeAsString());
+    for (const auto& parameter : parameters) {
+      entries.writeTensor(entryOf(parameter->name()), parameter->value());
+    }
+    entries.close();
+  });
+}
+
+}  // namespace paddle
