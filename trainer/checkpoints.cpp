@@ -55,7 +55,7 @@ void Checkpoints::copyConfigs(const ConfigFile& file) {
                            path.string(), name));
     }
   };
-  add(file.path(), file.content());
+  add(fs::path(file.path()).replace_filename(file.nameOfCopy()), file.content());
   for (const std::string& path : file.config().config_files()) {
     if (fs::exists(path)) {
       add(path, readConfigText(path));
@@ -63,7 +63,7 @@ void Checkpoints::copyConfigs(const ConfigFile& file) {
       warnOnce(fmt::format("checkpoints hold no copy of {}: it does not exist", path));
     }
   }
-  fixedFiles_[kConfigNameFile] = fs::path(file.path()).filename();
+  fixedFiles_[kConfigNameFile] = file.nameOfCopy();
 }
 
 void Checkpoints::checkNames() const {

@@ -10,9 +10,12 @@
 #include <system_error>
 
 #include "trainer/console.h"
+#include "trainer/diagram.h"
 #include "trainer/dump_config.h"
 #include "trainer/flags.h"
+#include "trainer/inspect.h"
 #include "trainer/job.h"
+#include "trainer/merge_model.h"
 #include "trainer/version.h"
 #include "utils/error.h"
 #include "utils/layer_stack.h"
@@ -50,6 +53,27 @@ std::vector<Subcommand> subcommands(const Host& host, Console& console) {
        "  --whole    Print the data and optimizer settings too: a config that train can run\n"
        "  --binary   Write the network in protobuf's binary format\n",
        [&](Words words) { return print(dumpConfig(words, host)); }},
+      {"inspect", " CONFIG_OR_MODEL [ARGUMENTS]",
+       "Print a table of a network's layers, shapes and parameter counts",
+       "An archive or a folder gives a table of its parameters. No code in a model is run.\n"
+       "\n"
+       "  ARGUMENTS  k=v,k=v: what a Python config reads with get_config_arg\n",
+       [&](Words words) { return print(inspect(words, host)); }},
+      {"make_diagram", " CONFIG OUT.dot [ARGUMENTS]", "Draw a network, for Graphviz",
+       "To make a picture of it: dot -Tsvg OUT.dot -o OUT.svg\n"
+       "\n"
+       "  CONFIG     A config, or a model file\n"
+       "  ARGUMENTS  k=v,k=v: what a Python config reads with get_config_arg\n",
+       [&](Words words) {
+         makeDiagram(words, host);
+         return 0;
+       }},
+      {"merge_model", " --config_file=CONFIG --model_dir=FOLDER --model_file=FILE [FLAGS]",
+       "Pack a config and its parameters into one model file", describeMergeFlags(),
+       [&](Words words) {
+         mergeModel(words, host);
+         return 0;
+       }},
       {"version", "", "Print the version, and what this build supports", "",
        [](Words words) {
          require(words.empty(), "expected: paddle version");
@@ -60,7 +84,7 @@ std::vector<Subcommand> subcommands(const Host& host, Console& console) {
 
 std::string overview(const std::vector<Subcommand>& all) {
   std::string text = "Usage: paddle COMMAND ...\n\n";
-  for (const Subcommand& one : all) text += fmt::format("  {:<12} {}\n", one.name, one.summary);
+  for (const Subcommand& one : all) text += fmt::format("  {:<13} {}\n", one.name, one.summary);
   return text + "\n`paddle COMMAND --help` describes one.\n";
 }
 

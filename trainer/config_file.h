@@ -11,7 +11,7 @@ namespace paddle {
 /// Which of a config's data a command reads. It needs no file, and no Python, for the rest.
 enum class DataUse { None, Training, Test, Both };
 
-/// A config of either kind, with its model completed.
+/// A config of any kind, with its model completed: Python, text, binary, or the one in a model.
 class ConfigFile {
  public:
   /// `arguments` are for a Python config. If this job needs Python and the host has none, the
@@ -21,8 +21,9 @@ class ConfigFile {
 
   const TrainerConfig& config() const { return *config_; }
   const std::string& path() const { return path_; }
-  /// The file as it was when it was loaded.
+  /// For a copy: the file as it was when it was loaded or, of a model, the config alone.
   const std::string& content() const { return content_; }
+  std::string nameOfCopy() const;
   /// Where a top-level field such as "opt_config" stands, for an error about it.
   std::string placeOf(const std::string& section) const { return parser_.placeOf(section); }
 
@@ -30,13 +31,17 @@ class ConfigFile {
   void warnIfIgnored(const std::string& arguments) const;
 
  private:
-  void loadText(DataUse use, const Host& host);
+  enum class Kind { Python, Text, Binary, Model };
+
+  Kind read();
+  void readFromModel();
+  void complete(DataUse use, const Host& host);
 
   std::string path_;
   std::string content_;
-  bool isText_;
   TextConfigParser parser_;
   std::unique_ptr<TrainerConfig> config_;
+  Kind kind_;
 };
 
 /// The content of a config, or of a file that one imports.

@@ -3,6 +3,7 @@
 #include <gflags/gflags.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <optional>
 #include <vector>
 
@@ -79,6 +80,23 @@ std::map<std::string, std::string> parseFlags(std::span<const std::string> words
     given[name] = *value;
   }
   return given;
+}
+
+std::vector<std::string> parseOperands(std::span<const std::string> words, size_t least,
+                                       size_t most, const std::string& usage) {
+  for (const std::string& word : words) {
+    require(!word.starts_with('-'), "unknown flag '{}'; expected: paddle {}", word, usage);
+  }
+  require(words.size() >= least && words.size() <= most, "expected: paddle {}", usage);
+  std::vector<std::string> operands(words.begin(), words.end());
+  operands.resize(most);
+  return operands;
+}
+
+void requireOtherFile(const std::string& output, const std::string& input) {
+  std::error_code absent;
+  require(!std::filesystem::equivalent(output, input, absent),
+          "{} is the config; expected another file for the output", output);
 }
 
 }  // namespace paddle

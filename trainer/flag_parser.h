@@ -3,6 +3,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace paddle {
 
@@ -20,5 +21,12 @@ using IgnoredFlags = std::map<std::string, IgnoredFlag>;
 std::map<std::string, std::string> parseFlags(std::span<const std::string> words,
                                               std::span<const std::string> defined,
                                               const IgnoredFlags& ignored);
+
+/// The words of a command that has no flags, with "" for the optional ones that were left out.
+std::vector<std::string> parseOperands(std::span<const std::string> words, size_t least,
+                                       size_t most, const std::string& usage);
+
+/// Refuses an output that would replace the command's input.
+void requireOtherFile(const std::string& output, const std::string& input);
 
 }  // namespace paddle

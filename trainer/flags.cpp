@@ -14,13 +14,13 @@
 #include "utils/error.h"
 #include "utils/suggest.h"
 
-DEFINE_string(config, "", "The config: Python, or a TrainerConfig in text format");
+DEFINE_string(config, "", "The config: Python, text, binary, or the one in a model file");
 DEFINE_string(config_args, "", "k=v,k=v: what a Python config reads with get_config_arg");
 DEFINE_string(job, "train", "train, test, time or checkgrad");
 DEFINE_int32(num_passes, 100, "train: how many passes; test: the end of the range of passes");
 DEFINE_int32(start_pass, 0, "The number of the first pass; continues the run in save_dir");
-DEFINE_string(init_model_path, "", "A folder of parameter files to start from, or to test");
-DEFINE_string(load_missing_parameter_strategy, "fail", "For an absent file: fail, rand or zero");
+DEFINE_string(init_model_path, "", "A model folder, file or archive to start from, or to test");
+DEFINE_string(load_missing_parameter_strategy, "fail", "For an absent one: fail, rand or zero");
 DEFINE_string(save_dir, "", "Where checkpoints go; else the config's, or ./output/model");
 DEFINE_uint64(seed, 1, "Decides initial values, shuffling and dropout; 0 takes the clock");
 DEFINE_int32(beam_size, 1, "How many ids a maxid layer gives for each row, unless it says");
@@ -43,7 +43,7 @@ DEFINE_int32(show_parameter_stats_period, 0, "Batches between statistics of the 
 
 DEFINE_int32(test_pass, -1, "The first pass of save_dir to test");
 DEFINE_int32(test_wait, 0, "If not 0, wait for passes that are not saved yet");
-DEFINE_string(model_list, "", "A file of model folders to test, one a line");
+DEFINE_string(model_list, "", "A file of models to test, one a line");
 DEFINE_string(predict_output_dir, "", "A folder to write the network's outputs to");
 
 DEFINE_bool(feed_data, false, "Read a new batch for each step");
@@ -215,18 +215,23 @@ Options readTrainFlags(std::span<const std::string> words) {
   return options;
 }
 
-std::string describeTrainFlags() {
+std::string describeFlags(const std::vector<std::string>& names) {
   const std::map<std::string, std::string> glogFlags = {
       {"log_dir", "Also write the log to files in this folder"},
       {"minloglevel", "1 logs only warnings, and 2 nothing"}};
   std::string text;
+  for (const std::string& name : names) {
+    const auto flag = gflags::GetCommandLineFlagInfoOrDie(name.c_str());
+    text += fmt::format("  --{:<37} {}\n", name + "=" + flag.default_value,
+                        glogFlags.contains(name) ? glogFlags.at(name) : flag.description);
+  }
+  return text;
+}
+
+std::string describeTrainFlags() {
+  std::string text;
   for (const FlagGroup& group : flagGroups()) {
-    text += fmt::format("\n{}:\n", group.title);
-    for (const std::string& name : group.names) {
-      const auto flag = gflags::GetCommandLineFlagInfoOrDie(name.c_str());
-      text += fmt::format("  --{:<37} {}\n", name + "=" + flag.default_value,
-                          glogFlags.contains(name) ? glogFlags.at(name) : flag.description);
-    }
+    text += fmt::format("\n{}:\n{}", group.title, describeFlags(group.names));
   }
   return text;
 }

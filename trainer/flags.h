@@ -13,4 +13,7 @@ Options readTrainFlags(std::span<const std::string> words);
 /// Each flag of `paddle train`, with its default and meaning.
 std::string describeTrainFlags();
 
+/// A line of help for each.
+std::string describeFlags(const std::vector<std::string>& names);
+
 }  // namespace paddle

@@ -4,8 +4,10 @@
 #include <csignal>
 
 #include "math/cpu/threads.h"
+#include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
 #include "trainer/pass_folder.h"
+#include "trainer/starting_point.h"
 #include "trainer/statistics.h"
 #include "utils/error.h"
 #include "utils/logging.h"
@@ -13,20 +15,28 @@
 namespace paddle {
 namespace {
 
-/// Without --config, a job runs the copy that was saved with the model that it starts from.
+std::optional<std::filesystem::path> modelNamedByFlags(const Options& options) {
+  if (options.job == JobKind::Test && !options.modelList.empty()) {
+    return listedModels(options.modelList).front();
+  }
+  if (!options.initModelPath.value_or("").empty()) return *options.initModelPath;
+  if (!options.startPass) return std::nullopt;
+  return folderToResume(options.saveDir.empty() ? TrainerConfig().save_dir() : options.saveDir,
+                        *options.startPass);
+}
+
+/// Without --config, a job runs the one that was saved with the model that it starts from.
 std::string configPath(const Options& options) {
   if (!options.config.empty()) return options.config;
-  std::optional<std::filesystem::path> folder;
-  if (!options.initModelPath.value_or("").empty()) {
-    folder = *options.initModelPath;
-  } else if (options.startPass) {
-    const std::string saveDir =
-        options.saveDir.empty() ? TrainerConfig().save_dir() : options.saveDir;
-    folder = folderToResume(saveDir, *options.startPass);
+  const auto model = modelNamedByFlags(options);
+  require(model.has_value(), "no config was given; expected --config=FILE");
+  if (std::filesystem::is_regular_file(*model)) {
+    require(StoredModel::open(*model)->config() != nullptr,
+            "{} holds no network; expected --config=FILE", model->string());
+    return *model;
   }
-  require(folder.has_value(), "no config was given; expected --config=FILE");
   return inContext("no --config was given, and the model has no copy",
-                   [&] { return savedConfigPath(*folder); });
+                   [&] { return savedConfigPath(*model); });
 }
 
 DataUse dataUseOf(JobKind job) {
@@ -112,9 +122,8 @@ std::unique_ptr<DataProvider> Job::makeTestData(uint64_t seed) const {
 }
 
 int runJob(const Options& options, const Host& host, Console& console) {
-  std::string arguments = options.flagsForConfig;
-  if (!options.configArguments.empty()) arguments += "," + options.configArguments;
-  const ConfigFile file(configPath(options), arguments, dataUseOf(options.job), host);
+  const ConfigFile file(configPath(options), options.argumentsForConfig(), dataUseOf(options.job),
+                        host);
 
   if (!options.logDir.empty()) console.copyTo(options.logDir);
   for (const std::string& warning : options.warnings) warnOnce(warning);

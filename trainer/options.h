@@ -62,6 +62,10 @@ struct Options {
   /// About flags that take no effect. They wait here, because a process that hands the job over to
   /// Python must print nothing.
   std::vector<std::string> warnings;
+
+  std::string argumentsForConfig() const {
+    return configArguments.empty() ? flagsForConfig : flagsForConfig + "," + configArguments;
+  }
 };
 
 /// Whether a period, with 0 for never, ends at `count`.

@@ -2,10 +2,13 @@
 
 #include <glog/logging.h>
 
+#include <sstream>
+
 #include "math/primitives.h"
-#include "parameter/parameter_file.h"
+#include "parameter/stored_model.h"
 #include "trainer/pass_folder.h"
 #include "utils/error.h"
+#include "utils/files.h"
 #include "utils/logging.h"
 
 namespace paddle {
@@ -35,34 +38,40 @@ StartingPoint findStartingPoint(const Job& job) {
 
 void initializeParameters(NeuralNetwork& network, const StartingPoint& start,
                           MissingParameter missing) {
-  if (start.folder) {
-    loadParameters(network, *start.folder, missing);
+  if (start.model) {
+    loadParameters(network, *start.model, missing);
   } else {
     network.randParameters();
   }
 }
 
-void loadParameters(NeuralNetwork& network, const fs::path& folder, MissingParameter missing) {
-  require(fs::is_directory(folder), "cannot load parameters from {}: {}", folder.string(),
-          fs::exists(folder) ? "it is not a folder" : "it does not exist");
-  LOG(INFO) << "Loading parameters from " << folder.string();
+void loadParameters(NeuralNetwork& network, const fs::path& path, MissingParameter missing) {
+  const auto model = StoredModel::open(path);
+  LOG(INFO) << "Loading parameters from " << path.string();
   if (missing == MissingParameter::Randomize) network.randParameters();
 
-  for (const auto& parameter : network.getParameters()) {
-    requireFileName(parameter->name());
-    const fs::path path = folder / parameter->name();
-    if (fs::exists(path)) {
-      loadParameter(*parameter, path);
-      continue;
-    }
+  for (const auto& parameter : model->load(network.getParameters())) {
+    const std::string absence =
+        fmt::format("{} has no {} for parameter '{}'", path.string(),
+                    fs::is_directory(path) ? "file" : "values", parameter->name());
     require(missing != MissingParameter::Fail,
-            "{} has no file for parameter '{}'; --load_missing_parameter_strategy=rand or zero "
-            "allows that",
-            folder.string(), parameter->name());
+            "{}; --load_missing_parameter_strategy=rand or zero allows that", absence);
     if (missing == MissingParameter::Zero) fill(parameter->value(), 0);
-    LOG(WARNING) << path.string() << " is absent, so the parameter starts "
+    LOG(WARNING) << absence << ", so it starts "
                  << (missing == MissingParameter::Zero ? "at zero" : "from its initialiser");
   }
+}
+
+std::vector<std::string> listedModels(const std::string& list) {
+  constexpr int64_t kLargestList = 16 << 20;
+  std::istringstream lines(readFile(list, kLargestList));
+  std::vector<std::string> paths;
+  for (std::string line; std::getline(lines, line);) {
+    if (line.ends_with('\r')) line.pop_back();
+    if (!line.empty()) paths.push_back(line);
+  }
+  require(!paths.empty(), "{} names no model; expected one folder or file a line", list);
+  return paths;
 }
 
 }  // namespace paddle

@@ -9,9 +9,9 @@ namespace paddle {
 
 /// Where a job's first parameter values come from.
 struct StartingPoint {
-  /// With no folder they are drawn at random.
-  std::optional<std::filesystem::path> folder;
-  /// The folder is a checkpoint of the run that this one continues.
+  /// With no model they are drawn at random.
+  std::optional<std::filesystem::path> model;
+  /// The model is a checkpoint of the run that this one continues.
   bool resumes = false;
 };
 
@@ -21,7 +21,11 @@ StartingPoint findStartingPoint(const Job& job);
 void initializeParameters(NeuralNetwork& network, const StartingPoint& start,
                           MissingParameter missing);
 
-void loadParameters(NeuralNetwork& network, const std::filesystem::path& folder,
+/// From a model in any stored form.
+void loadParameters(NeuralNetwork& network, const std::filesystem::path& path,
                     MissingParameter missing);
+
+/// The paths in the file that --model_list names; at least one.
+std::vector<std::string> listedModels(const std::string& list);
 
 }  // namespace paddle

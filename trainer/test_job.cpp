@@ -3,7 +3,6 @@
 #include <glog/logging.h>
 
 #include <chrono>
-#include <sstream>
 #include <thread>
 
 #include "proto/model_config.pb.h"
@@ -17,18 +16,7 @@ namespace paddle {
 namespace fs = std::filesystem;
 namespace {
 
-using ModelVisitor = std::function<void(int pass, const fs::path& folder)>;
-
-void visitListedModels(const std::string& list, const ModelVisitor& visit) {
-  constexpr int64_t kLargestList = 16 << 20;
-  std::istringstream lines(readFile(list, kLargestList));
-  int count = 0;
-  for (std::string line; std::getline(lines, line);) {
-    if (line.ends_with('\r')) line.pop_back();
-    if (!line.empty()) visit(count++, line);
-  }
-  require(count > 0, "{} names no model; expected one folder a line", list);
-}
+using ModelVisitor = std::function<void(int pass, const fs::path& model)>;
 
 void waitFor(const fs::path& folder) {
   if (!isWhole(folder)) LOG(INFO) << "Waiting for " << folder.string();
@@ -66,7 +54,8 @@ void visitModels(const Job& job, const ModelVisitor& visit) {
     warnOnce("--test_pass is ignored: another flag names the model");
   }
   if (!options.modelList.empty()) {
-    visitListedModels(options.modelList, visit);
+    int count = 0;
+    for (const std::string& path : listedModels(options.modelList)) visit(count++, path);
   } else if (usesInitial) {
     visit(0, job.initModelPath);
   } else {
@@ -103,8 +92,8 @@ void runTestJob(const Job& job) {
                                            std::vector(names.begin(), names.end())));
   }
 
-  visitModels(job, [&](int pass, const fs::path& folder) {
-    loadParameters(*network, folder, options.missingParameter);
+  visitModels(job, [&](int pass, const fs::path& model) {
+    loadParameters(*network, model, options.missingParameter);
     testModel(job, tester, pass);
     network->onPassEnd();
   });

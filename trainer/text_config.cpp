@@ -41,14 +41,12 @@ struct FirstError : pb::io::ErrorCollector {
 };
 
 /// The second token tells a field from a Python variable of the same name, such as `save_dir`.
-bool beginsWithField(const std::string& content) {
+bool beginsWithField(const std::string& content, const pb::Descriptor& type) {
   pb::io::ArrayInputStream stream = streamOf(content);
   FirstError ignored;
   pb::io::Tokenizer tokens(&stream, &ignored);
   tokens.set_comment_style(pb::io::Tokenizer::SH_COMMENT_STYLE);
-  if (!tokens.Next() || !TrainerConfig::descriptor()->FindFieldByName(tokens.current().text)) {
-    return false;
-  }
+  if (!tokens.Next() || !type.FindFieldByName(tokens.current().text)) return false;
   return tokens.Next() && (tokens.current().text == "{" || tokens.current().text == ":");
 }
 
@@ -64,6 +62,11 @@ std::optional<std::string> describeUnknownField(const std::string& message) {
   if (&owner == TrainerConfig::descriptor() &&
       ModelConfig::descriptor()->FindFieldByName(field.data())) {
     return fmt::format("'{}' belongs inside model_config {{ ... }}", field.data());
+  }
+  if (&owner == ModelConfig::descriptor() &&
+      TrainerConfig::descriptor()->FindFieldByName(field.data())) {
+    return fmt::format("'{}' belongs beside model_config {{ ... }}, which holds the layers",
+                       field.data());
   }
   std::vector<std::string> known(owner.field_count());
   for (int i = 0; i < owner.field_count(); ++i) known[i] = owner.field(i)->name();
@@ -96,11 +99,14 @@ bool isTextConfig(const std::string& path, const std::string& content) {
   for (const char* textSuffix : {".pbtxt", ".prototxt", ".textproto", ".txtpb"}) {
     if (suffix == textSuffix) return true;
   }
-  return suffix != ".py" && beginsWithField(content);
+  return suffix != ".py" && (beginsWithField(content, *TrainerConfig::descriptor()) ||
+                             beginsWithField(content, *ModelConfig::descriptor()));
 }
 
 struct TextConfigParser::Locations {
   Tree tree;
+  /// The file is a ModelConfig, with no TrainerConfig around it.
+  bool isModelAlone = false;
 };
 
 TextConfigParser::TextConfigParser(std::string path)
@@ -116,7 +122,10 @@ TrainerConfig TextConfigParser::parse(const std::string& content) {
   parser.SetRecursionLimit(kDeepestNesting);
   pb::io::ArrayInputStream stream = streamOf(content);
   TrainerConfig config;
-  if (!parser.Parse(&stream, &config)) {
+  pb::Message* message = &config;
+  locations_->isModelAlone = beginsWithField(content, *ModelConfig::descriptor());
+  if (locations_->isModelAlone) message = config.mutable_model_config();
+  if (!parser.Parse(&stream, message)) {
     fail("{}: {}", placeAt(error.line),
          describeUnknownField(error.message).value_or(error.message));
   }
@@ -129,8 +138,11 @@ std::string TextConfigParser::placeOf(const std::string& section) const {
 }
 
 std::string TextConfigParser::placeOf(const ModelEntry& entry) const {
-  const Tree* model = locations_->tree.GetTreeForNested(
-      TrainerConfig::descriptor()->FindFieldByName("model_config"), -1);
+  const Tree* model = &locations_->tree;
+  if (!locations_->isModelAlone) {
+    model =
+        model->GetTreeForNested(TrainerConfig::descriptor()->FindFieldByName("model_config"), -1);
+  }
   const auto* field = ModelConfig::descriptor()->FindFieldByName(entry.field);
   if (model == nullptr || field == nullptr) return placeOf("model_config");
   return placeAt(lineOfEntry(*model, *field, field->is_repeated() ? entry.index : -1));

@@ -11,7 +11,7 @@ struct ModelEntry;
 /// Whether a config is in text format rather than Python: by its suffix, or else by how it begins.
 bool isTextConfig(const std::string& path, const std::string& content);
 
-/// Parses a TrainerConfig in text format, and remembers which line each part came from.
+/// Parses a TrainerConfig, or a ModelConfig, in text format, and remembers the line of each part.
 class TextConfigParser {
  public:
   explicit TextConfigParser(std::string path);

@@ -36,10 +36,10 @@ int endPassOf(const Job& job) {
 
 std::unique_ptr<StateReader> openState(const StartingPoint& start) {
   if (!start.resumes) return nullptr;
-  const std::filesystem::path path = *start.folder / kStateFile;
+  const std::filesystem::path path = *start.model / kStateFile;
   if (std::filesystem::exists(path)) return std::make_unique<StateReader>(path);
   warnOnce(fmt::format("{} has no {}: only values are loaded, and the optimizer starts afresh",
-                       start.folder->string(), kStateFile));
+                       start.model->string(), kStateFile));
   return nullptr;
 }
 
@@ -69,7 +69,7 @@ Trainer::Trainer(const Job& job, const StartingPoint& start, StateReader* state)
       pass_(job.startPass),
       endPass_(endPassOf(job)) {
   initializeParameters(network_, start, options_.missingParameter);
-  if (start.resumes) checkpoints_.noteResumedFrom(*start.folder);
+  if (start.resumes) checkpoints_.noteResumedFrom(*start.model);
   if (state != nullptr) {
     restoreProgress(*state);
   } else {

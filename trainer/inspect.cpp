@@ -1,0 +1,155 @@
+#include "trainer/inspect.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "parameter/stored_model.h"
+#include "proto/trainer_config.pb.h"
+#include "trainer/config_file.h"
+#include "trainer/flag_parser.h"
+#include "utils/error.h"
+
+namespace paddle {
+namespace {
+
+using Row = std::vector<std::string>;
+
+/// So that a name cannot break a line or command the terminal.
+std::string printable(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char letter) { return letter < ' ' || letter == '\x7f'; }, '?');
+  return text;
+}
+
+/// Column `numbers` is aligned to the right. An overlong cell pushes its own row only.
+std::string asTable(const std::vector<Row>& rows, size_t numbers) {
+  constexpr size_t kWidestColumn = 60;
+  std::vector<size_t> widths(rows.front().size());
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      widths[i] = std::max(widths[i], std::min(row[i].size(), kWidestColumn));
+    }
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      text += i == numbers ? fmt::format("{:>{}}  ", row[i], widths[i])
+                           : fmt::format("{:<{}}  ", printable(row[i]), widths[i]);
+    }
+    text.erase(text.find_last_not_of(' ') + 1);
+    text += '\n';
+  }
+  return text;
+}
+
+std::string grouped(uint64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
+
+std::string listOf(const auto& names) {
+  return printable(fmt::format("{}", fmt::join(names.begin(), names.end(), ", ")));
+}
+
+/// Channels x height x width for an image, else the width of a row.
+std::string shapeOf(const LayerConfig& layer) {
+  const uint64_t area = layer.height() * layer.width();
+  if (area <= 1 || layer.size() % area != 0) return std::to_string(layer.size());
+  return fmt::format("{} x {} x {}", layer.size() / area, layer.height(), layer.width());
+}
+
+/// Counts each parameter at the first layer that names it, so that the column adds up.
+class ParameterCounter {
+ public:
+  explicit ParameterCounter(const ModelConfig& model) {
+    for (const ParameterConfig& parameter : model.parameters()) {
+      uncounted_[parameter.name()] = parameter.size();
+    }
+  }
+
+  std::string countIn(const LayerConfig& layer) {
+    std::set<std::string> names = {layer.bias_parameter_name()};
+    for (const LayerInputConfig& input : layer.inputs()) names.insert(input.input_parameter_name());
+    names.erase("");
+    if (names.empty()) return "";
+    uint64_t count = 0;
+    bool shares = false;
+    for (const std::string& name : names) {
+      const auto entry = uncounted_.extract(name);
+      count += entry ? entry.mapped() : 0;
+      shares |= !entry;
+    }
+    if (!shares) return grouped(count);
+    return count == 0 ? "shared" : "shared + " + grouped(count);
+  }
+
+ private:
+  std::map<std::string, uint64_t> uncounted_;
+};
+
+std::string totalsOf(const ModelConfig& model) {
+  uint64_t trained = 0;
+  uint64_t fixed = 0;
+  for (const ParameterConfig& parameter : model.parameters()) {
+    (parameter.is_static() ? fixed : trained) += parameter.size();
+  }
+  return fmt::format("Layers: {}\nParameters: {} ({} trained, {} static)\n", model.layers_size(),
+                     grouped(trained + fixed), grouped(trained), grouped(fixed));
+}
+
+/// A network that is made of sub-networks has only their inputs and outputs.
+std::string endsOf(const ModelConfig& model) {
+  std::string text;
+  for (const SubModelConfig& part : model.sub_models()) {
+    if (part.output_layer_names().empty()) continue;
+    const std::string owner = part.name() == "root" ? "" : " of " + printable(part.name());
+    text += fmt::format("Inputs{0}: {1}\nOutputs{0}: {2}\n", owner,
+                        listOf(part.input_layer_names()), listOf(part.output_layer_names()));
+  }
+  return text;
+}
+
+std::string describeNetwork(const ModelConfig& model) {
+  ParameterCounter counter(model);
+  std::vector<Row> rows = {{"Layer", "Type", "Activation", "Shape", "Parameters", "Inputs"}};
+  for (const LayerConfig& layer : model.layers()) {
+    std::vector<std::string> inputs;
+    for (const LayerInputConfig& input : layer.inputs()) inputs.push_back(input.input_layer_name());
+    rows.push_back({layer.name(), layer.type(), layer.active_type(), shapeOf(layer),
+                    counter.countIn(layer), listOf(inputs)});
+  }
+  return asTable(rows, 4) + "\n" + endsOf(model) + totalsOf(model);
+}
+
+std::string describeParameters(const StoredModel& model, const std::string& path) {
+  std::vector<Row> rows = {{"Parameter", "Shape", "Values"}};
+  uint64_t total = 0;
+  for (const ParameterConfig& parameter : model.parameters()) {
+    const auto& dims = parameter.dims();
+    rows.push_back({parameter.name(), fmt::format("{}", fmt::join(dims.begin(), dims.end(), " x ")),
+                    grouped(parameter.size())});
+    total += parameter.size();
+  }
+  require(rows.size() > 1, "{} is {} with no parameter files", path, model.form());
+  return fmt::format("{}\nParameters: {}\n", asTable(rows, 2), grouped(total));
+}
+
+}  // namespace
+
+std::string inspect(std::span<const std::string> words, const Host& host) {
+  const auto operands = parseOperands(words, 1, 2, "inspect CONFIG_OR_MODEL [ARGUMENTS]");
+  const std::string& path = operands[0];
+  if (isStoredModel(path)) {
+    const auto model = StoredModel::open(path);
+    if (model->config() == nullptr) {
+      require(operands[1].empty(), "{} is {}, which takes no config arguments", path,
+              model->form());
+      return describeParameters(*model, path);
+    }
+  }
+  const ConfigFile file(path, operands[1], DataUse::None, host);
+  file.warnIfIgnored(operands[1]);
+  return describeNetwork(file.config().model_config());
+}
+
+}  // namespace paddle
