@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "gserver/machines/network_types.h"
 #include "math/cpu/threads.h"
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
@@ -93,7 +94,7 @@ std::unique_ptr<NeuralNetwork> Job::makeNetwork(uint64_t seed) const {
                                 .logErrorClipping = options.logErrorClipping};
   const ModelConfig model = withBeamSize(file.config().model_config(), options.beamSize);
   auto network =
-      inContext(file.path(), [&] { return std::make_unique<NeuralNetwork>(model, settings); });
+      inContext(file.path(), [&] { return paddle::makeNetwork(model, settings); });
   if (settings.trainable) requireAbleToLearn(*network, file.path());
   if (options.showLayerStats) keepLayerOutputs(*network);
   return network;

@@ -37,7 +37,12 @@ Frame::Frame(std::shared_ptr<const Plan> plan, const Arguments& inputs, PassType
       values_(plan_->values.size()),
       gradients_(plan_->values.size()),
       memos_(plan_->steps.size()) {
-  for (size_t i = 0; i < inputs.size(); ++i) values_[plan_->inputs[i]] = inputs[i];
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const ValueId value = plan_->inputs[i];
+    values_[value] = inputs[i];
+    if (plan_->needsGradient[value])
+      gradients_[value] = Gradient(inputs[i].device(), inputs[i].value.shape());
+  }
   Forward call{.pass = pass, .random = random};
   for (size_t index = 0; index < plan_->steps.size(); ++index) {
     const Plan::Step& step = plan_->steps[index];
@@ -109,6 +114,11 @@ void Frame::backward(const std::function<void(Parameter&)>& update, bool logClip
     memos_[index].reset();
     finishWeights();
   }
+}
+
+Tensor Frame::takeInputGradient(size_t input) {
+  Gradient& gradient = gradients_[plan_->inputs[input]];
+  return gradient.hasContributions() ? gradient.take() : Tensor();
 }
 
 void Frame::backwardStep(size_t index, Backward& call, const std::function<void()>& finishWeights) {

@@ -31,6 +31,9 @@ class Frame {
   /// Lets go of each memo once it is used, so it runs only once.
   void backward(const std::function<void(Parameter&)>& update, bool logClipping);
 
+  /// After `backward`, for an input that is trained elsewhere. Empty if it got no gradient.
+  Tensor takeInputGradient(size_t input);
+
  private:
   void forwardStep(size_t index, Forward& call);
   void backwardStep(size_t index, Backward& call, const std::function<void()>& finishWeights);

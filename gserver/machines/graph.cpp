@@ -1,5 +1,6 @@
 #include "gserver/machines/graph.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "gserver/layers/adapters.h"
@@ -14,14 +15,14 @@ namespace {
 class GraphBuilder final : public Lowering {
  public:
   GraphBuilder(const ModelConfig& model, const ParameterList& parameters,
-               const std::vector<InputKind>& inputs)
+               const std::vector<GraphInput>& inputs)
       : model_(model) {
     for (const auto& parameter : parameters) {
       parameters_[parameter->name()] = graph_.addValue({.parameter = parameter.get()});
     }
-    for (int i = 0; i < model.input_layer_names_size(); ++i) {
-      graph_.inputs.push_back(graph_.addValue({}));
-      fed_[model.input_layer_names(i)] = {graph_.inputs.back(), inputs[i]};
+    for (const GraphInput& input : inputs) {
+      graph_.inputs.push_back(graph_.addValue({.isTrainedElsewhere = input.isTrainedElsewhere}));
+      fed_[*input.layer] = {graph_.inputs.back(), input};
     }
   }
 
@@ -62,7 +63,8 @@ class GraphBuilder final : public Lowering {
 
   const Output& outputOf(const std::string& name) const {
     const auto found = outputs_.find(name);
-    if (found == outputs_.end()) failOnUnfedLayer(name);
+    if (found == outputs_.end())
+      failOnUnfedLayer(*std::ranges::find(model_.layers(), name, &LayerConfig::name));
     return found->second;
   }
 
@@ -113,14 +115,14 @@ class GraphBuilder final : public Lowering {
   int current_ = 0;
   std::vector<ValueId> inputs_;  // of the current layer
   std::unordered_map<std::string, ValueId> parameters_;
-  std::unordered_map<std::string, std::pair<ValueId, InputKind>> fed_;
+  std::unordered_map<std::string, std::pair<ValueId, GraphInput>> fed_;
   std::unordered_map<std::string, Output> outputs_;
 };
 
 }  // namespace
 
 Graph buildGraph(const ModelConfig& model, const ParameterList& parameters,
-                 const std::vector<InputKind>& inputs, const std::set<std::string>& keptLayers) {
+                 const std::vector<GraphInput>& inputs, const std::set<std::string>& keptLayers) {
   return GraphBuilder(model, parameters, inputs).build(keptLayers);
 }
 

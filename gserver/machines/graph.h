@@ -16,8 +16,9 @@ class ModelConfig;
 /// A config as small steps over numbered values. Passes rewrite it; the config stays as it is.
 struct Graph {
   struct Value {
-    Parameter* parameter = nullptr;  ///< set if the value is one
-    Channels layout;                 ///< left alone while it is planar
+    Parameter* parameter = nullptr;   ///< set if the value is one
+    Channels layout;                  ///< left alone while it is planar
+    bool isTrainedElsewhere = false;  ///< an input whose gradient another network wants
   };
 
   struct Node {
@@ -36,23 +37,25 @@ struct Graph {
   std::vector<Value> values;
   /// Each comes after the nodes that make its operands.
   std::vector<Node> nodes;
-  /// One for each of the model's input names.
+  /// One for each input that `buildGraph` was given.
   std::vector<ValueId> inputs;
   /// The layers whose outputs the caller will read. These outlive the forward pass, in planar
   /// order.
   std::map<std::string, ValueId> kept;
 };
 
-/// What the data shows of one input, and the config cannot.
-struct InputKind {
+/// What a batch shows of one input, and the config cannot.
+struct GraphInput {
+  const std::string* layer;  ///< its name, which outlives the graph
   ValueShape::Kind kind;
   int sequenceLevels;
+  bool isTrainedElsewhere;
 
-  auto operator<=>(const InputKind&) const = default;
+  auto operator<=>(const GraphInput&) const = default;
 };
 
 /// Lowers a completed model as written, checking each layer against the kinds of its real inputs.
 Graph buildGraph(const ModelConfig& model, const ParameterList& parameters,
-                 const std::vector<InputKind>& inputs, const std::set<std::string>& keptLayers);
+                 const std::vector<GraphInput>& inputs, const std::set<std::string>& keptLayers);
 
 }  // namespace paddle

@@ -16,11 +16,13 @@ void failOnUnknownLayer(const std::string& name, const ModelConfig& model) {
   throw Error(unknownName("layer", name, known));
 }
 
-void failOnUnfedLayer(const std::string& name) {
+void failOnUnfedLayer(const LayerConfig& layer) {
+  require(layer.type() != "agent", "the agent layer '{}' is read, but is connected to no network",
+          layer.name());
   fail(
       "the data layer '{}' is read, but no data feeds it; list it in inputs() (in a text config, "
       "input_layer_names)",
-      name);
+      layer.name());
 }
 
 }  // namespace paddle

@@ -13,7 +13,7 @@ std::string describe(const LayerConfig& layer);
 /// Throws the Error for a name that is none of the model's layers, with its near matches.
 [[noreturn]] void failOnUnknownLayer(const std::string& name, const ModelConfig& model);
 
-/// Throws the Error for reading a data layer that is none of the model's inputs.
-[[noreturn]] void failOnUnfedLayer(const std::string& name);
+/// Throws the Error for reading a data or agent layer that nothing feeds.
+[[noreturn]] void failOnUnfedLayer(const LayerConfig& layer);
 
 }  // namespace paddle

@@ -6,6 +6,7 @@
 #include "gserver/evaluators/evaluator.h"
 #include "gserver/layers/definition.h"
 #include "gserver/machines/layer_names.h"
+#include "gserver/machines/network_types.h"
 #include "gserver/machines/parameter_table.h"
 #include "gserver/machines/shorthands.h"
 
@@ -14,26 +15,10 @@ namespace {
 
 constexpr int kMostLayers = 100'000;
 constexpr int kMostInputs = 10'000;
+constexpr int kMostSubModels = 1'000;
 
-LayerType::Role roleOf(const LayerConfig& layer) { return layerTypes().get(layer.type()).role; }
-
-void addLayersWithRole(const ModelConfig& model, LayerType::Role role,
-                       google::protobuf::RepeatedPtrField<std::string>& names) {
-  for (const LayerConfig& layer : model.layers()) {
-    if (roleOf(layer) == role) *names.Add() = layer.name();
-  }
-}
-
-void addRootSubModel(ModelConfig& model) {
-  SubModelConfig& root = *model.add_sub_models();
-  root.set_name("root");
-  root.set_is_recurrent_layer_group(false);
-  for (const LayerConfig& layer : model.layers()) root.add_layer_names(layer.name());
-  *root.mutable_input_layer_names() = model.input_layer_names();
-  *root.mutable_output_layer_names() = model.output_layer_names();
-  for (const EvaluatorConfig& evaluator : model.evaluators()) {
-    root.add_evaluator_names(evaluator.name());
-  }
+bool isCost(const LayerConfig& layer) {
+  return layerTypes().get(layer.type()).role == LayerType::Role::Cost;
 }
 
 }  // namespace
@@ -42,10 +27,12 @@ struct ModelBuilder::State {
   struct Entry {
     const LayerConfig* config;
     ValueShape shape;
+    const SubModelConfig* owner;
     bool isInput = false;
   };
 
   ModelConfig model;
+  SubModelConfig* current = nullptr;
   ParameterTable parameters;
   std::unordered_map<std::string, Entry> layers;
   std::unordered_map<std::string, int> unnamedCounts;  // by type
@@ -56,29 +43,78 @@ struct ModelBuilder::State {
     return found->second;
   }
 
+  Entry& ownEntry(const std::string& name) {
+    Entry& found = entry(name);
+    require(found.owner == current,
+            "layer '{}' belongs to sub-model '{}', not '{}'; sub-models share only parameters",
+            name, found.owner->name(), current->name());
+    return found;
+  }
+
   Inference complete(LayerConfig layer) {
     require(!layers.contains(layer.name()), "an earlier layer has the same name");
     require(model.layers_size() < kMostLayers, "a model may have {} layers at most", kMostLayers);
     require(layer.has_type(), "it has no type");
     const LayerType& type = layerTypes().get(layer.type());
-    expandShorthands(layer, type, model.layers().empty() ? "" : model.layers().rbegin()->name());
+    expandShorthands(layer, type,
+                     current->layer_names().empty() ? "" : *current->layer_names().rbegin());
     require(layer.inputs_size() <= kMostInputs, "it has {} inputs; the limit is {}",
             layer.inputs_size(), kMostInputs);
     warnOfUnreadFields(layer, type);
 
     std::vector<ValueShape> inputs;
     for (const auto& input : layer.inputs())
-      inputs.push_back(entry(input.input_layer_name()).shape);
+      inputs.push_back(ownEntry(input.input_layer_name()).shape);
     Inference inferred = infer(layer, std::move(inputs));
-    inferred.config.set_active_type(layer.active_type());
+    inferred.config.set_active_type(inferred.config.active_type());
     parameters.bind(inferred);
     return inferred;
   }
+
+  void fillDefaultEnds(SubModelConfig& network) const {
+    require(!network.layer_names().empty(), "{} has no layers",
+            network.name() == kRootModel ? "the model" : "sub-model '" + network.name() + "'");
+    const bool listsInputs = !network.input_layer_names().empty();
+    const bool listsOutputs = !network.output_layer_names().empty();
+    for (const std::string& name : network.layer_names()) {
+      const auto found = layers.find(name);
+      const LayerConfig& layer = *found->second.config;
+      if (!listsInputs && layer.type() == "data") network.add_input_layer_names(name);
+      if (!listsOutputs && isCost(layer)) network.add_output_layer_names(name);
+    }
+    if (network.output_layer_names().empty()) {
+      network.add_output_layer_names(*network.layer_names().rbegin());
+    }
+  }
 };
 
-ModelBuilder::ModelBuilder() : state_(std::make_unique<State>()) {}
+ModelBuilder::ModelBuilder() : state_(std::make_unique<State>()) {
+  setModelType("nn");
+  enterSubModel(kRootModel);
+}
 
 ModelBuilder::~ModelBuilder() = default;
+
+void ModelBuilder::setModelType(const std::string& type) {
+  require(type != "recurrent_nn", "the model has recurrent groups, which this version cannot run");
+  networkTypes().get(type);
+  state_->model.set_type(type);
+}
+
+void ModelBuilder::enterSubModel(const std::string& name) {
+  auto& all = *state_->model.mutable_sub_models();
+  if (const auto found = std::ranges::find(all, name, &SubModelConfig::name); found != all.end()) {
+    state_->current = &*found;
+    return;
+  }
+  require(!name.empty(), "a sub-model has no name");
+  require(all.empty() || state_->model.type() != "nn",
+          "sub-model '{}' is in a model of type 'nn'; expected the type 'multi_nn'", name);
+  require(all.size() <= kMostSubModels, "a model may have {} sub-models at most", kMostSubModels);
+  state_->current = all.Add();
+  state_->current->set_name(name);
+  state_->current->set_is_recurrent_layer_group(false);
+}
 
 void ModelBuilder::setParameterDefaults(const ParameterConfig& defaults) {
   state_->parameters.setDefaults(defaults);
@@ -96,7 +132,8 @@ const LayerConfig& ModelBuilder::addLayer(const LayerConfig& layer) {
 
   if (layer.name().empty()) ++unnamedCount;
   LayerConfig& added = *state_->model.add_layers() = std::move(inferred.config);
-  state_->layers[added.name()] = {&added, inferred.output};
+  state_->layers[added.name()] = {&added, inferred.output, state_->current};
+  state_->current->add_layer_names(added.name());
   return added;
 }
 
@@ -105,21 +142,22 @@ void ModelBuilder::addEvaluator(const EvaluatorConfig& evaluator) {
   if (named.name().empty()) named.set_name(named.type());
   inContext(fmt::format("evaluator '{}'", named.name()), [&] {
     makeEvaluator(named);
-    for (const std::string& input : named.input_layers()) state_->entry(input);
+    for (const std::string& input : named.input_layers()) state_->ownEntry(input);
   });
   *state_->model.add_evaluators() = named;
+  state_->current->add_evaluator_names(named.name());
 }
 
 void ModelBuilder::addInput(const std::string& layer) {
-  State::Entry& entry = state_->entry(layer);
-  require(roleOf(*entry.config) == LayerType::Role::Data,
+  State::Entry& entry = state_->ownEntry(layer);
+  require(layerTypes().get(entry.config->type()).role == LayerType::Role::Data,
           "{} is given as an input; expected a data layer", describe(*entry.config));
   require(!std::exchange(entry.isInput, true), "layer '{}' is given as an input twice", layer);
-  state_->model.add_input_layer_names(layer);
+  state_->current->add_input_layer_names(layer);
 }
 
 void ModelBuilder::addOutput(const std::string& layer) {
-  state_->model.add_output_layer_names(state_->entry(layer).config->name());
+  state_->current->add_output_layer_names(state_->ownEntry(layer).config->name());
 }
 
 const ValueShape& ModelBuilder::shapeOf(const std::string& layer) const {
@@ -132,42 +170,19 @@ const ParameterConfig& ModelBuilder::parameter(const std::string& name) const {
 
 ModelConfig ModelBuilder::finish() const {
   ModelConfig model = state_->model;
-  require(!model.layers().empty(), "the model has no layers");
-  model.set_type("nn");
   for (const ParameterConfig& parameter : state_->parameters.all())
     *model.add_parameters() = parameter;
-  if (model.input_layer_names().empty()) {
-    addLayersWithRole(model, LayerType::Role::Data, *model.mutable_input_layer_names());
+  SubModelConfig& root = *model.mutable_sub_models(0);
+  if (model.sub_models_size() == 1) {
+    state_->fillDefaultEnds(root);
+  } else if (!root.layer_names().empty()) {
+    fail("layer '{}' is in none of the model's sub-models", root.layer_names(0));
   }
-  if (model.output_layer_names().empty()) {
-    addLayersWithRole(model, LayerType::Role::Cost, *model.mutable_output_layer_names());
-  }
-  if (model.output_layer_names().empty())
-    model.add_output_layer_names(model.layers().rbegin()->name());
-  addRootSubModel(model);
+  for (int i = 1; i < model.sub_models_size(); ++i)
+    state_->fillDefaultEnds(*model.mutable_sub_models(i));
+  *model.mutable_input_layer_names() = root.input_layer_names();
+  *model.mutable_output_layer_names() = root.output_layer_names();
   return model;
-}
-
-ModelConfig completeModel(const ModelConfig& config, ModelEntry* current) {
-  ModelBuilder builder;
-  const auto addEach = [&](const char* field, const auto& entries, auto add) {
-    for (int i = 0; i < entries.size(); ++i) {
-      if (current != nullptr) *current = {field, i};
-      (builder.*add)(entries[i]);
-    }
-    if (current != nullptr) *current = {};
-  };
-  require(config.type() == "nn" && config.sub_models_size() <= 1 && !config.has_external_config(),
-          "the model has type '{}' and {} sub-models; this version runs one plain network, of type "
-          "'nn'",
-          config.type(), config.sub_models_size());
-  builder.setParameterDefaults(config.parameter_defaults());
-  addEach("parameters", config.parameters(), &ModelBuilder::declareParameter);
-  addEach("layers", config.layers(), &ModelBuilder::addLayer);
-  addEach("evaluators", config.evaluators(), &ModelBuilder::addEvaluator);
-  addEach("input_layer_names", config.input_layer_names(), &ModelBuilder::addInput);
-  addEach("output_layer_names", config.output_layer_names(), &ModelBuilder::addOutput);
-  return builder.finish();
 }
 
 }  // namespace paddle

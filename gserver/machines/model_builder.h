@@ -12,6 +12,9 @@ class LayerConfig;
 class ModelConfig;
 class ParameterConfig;
 
+/// The sub-model that a builder starts in. In a plain model it is the only one.
+constexpr const char* kRootModel = "root";
+
 /// The one place where configs are completed and checked. Text configs and the Python DSL give it
 /// short layers, one at a time, and it fills in widths, geometry, parameters and defaults. A layer
 /// that is already complete keeps its meaning. A call that throws changes nothing.
@@ -19,6 +22,12 @@ class ModelBuilder {
  public:
   ModelBuilder();
   ~ModelBuilder();
+
+  /// One of `networkTypes()`; "nn" until it is set.
+  void setModelType(const std::string& type);
+  /// The layers, evaluators, inputs and outputs that follow belong to this sub-network, which is
+  /// made if it is new. Sub-networks share parameters, but cannot read each other's layers.
+  void enterSubModel(const std::string& name);
 
   /// Attributes for the parameters made from now on that do not give their own.
   void setParameterDefaults(const ParameterConfig& defaults);

@@ -6,6 +6,7 @@
 
 #include "gserver/layers/definition.h"
 #include "gserver/machines/frame.h"
+#include "gserver/machines/input_checks.h"
 #include "gserver/machines/layer_names.h"
 #include "gserver/machines/model_builder.h"
 #include "gserver/machines/monitors.h"
@@ -16,39 +17,13 @@
 namespace paddle {
 namespace {
 
-void checkSparse(const SparseRows& sparse) {
-  require(
-      sparse.columns && sparse.columns.type() == DType::Int64 &&
-          sparse.columns.shape() == Shape{sparse.entries.rows()} &&
-          (!sparse.values || sparse.values.size() == sparse.columns.size()),
-      "its sparse rows have {} entries; expected a column for each, and a value for each or none",
-      sparse.entries.rows());
-  inContext("its sparse columns", [&] { checkIds(sparse.columns, 0, sparse.width - 1); });
-}
-
-void checkInput(const LayerConfig& layer, const Argument& input) {
-  require(input.isDense() || input.holdsIds() || input.sparse,
-          "it is given neither floats nor ids");
-  if (input.sparse) checkSparse(input.sparse);
-  const int64_t width = input.holdsIds() ? 1 : static_cast<int64_t>(layer.size());
-  require(input.width() == width, "it is given rows of {} {}; expected {}", input.width(),
-          input.holdsIds() ? "ids" : "values", width);
-  require(input.sequences || !input.subSequences, "it is given sub-sequences but no sequences");
-  for (const Ragged& level : {input.sequences, input.subSequences}) {
-    if (level && level.rows() != input.rows()) {
-      fail("it is given {} rows, but its sequences cover {}", input.rows(), level.rows());
-    }
+/// The model's own lists become those of all its sub-networks.
+ModelConfig withAllEnds(ModelConfig model) {
+  for (int i = 1; i < model.sub_models_size(); ++i) {
+    model.mutable_input_layer_names()->MergeFrom(model.sub_models(i).input_layer_names());
+    model.mutable_output_layer_names()->MergeFrom(model.sub_models(i).output_layer_names());
   }
-}
-
-std::vector<InputKind> kindsOf(const Arguments& inputs) {
-  std::vector<InputKind> kinds;
-  for (const Argument& input : inputs) {
-    using enum ValueShape::Kind;
-    const ValueShape::Kind ofValues = input.sparse ? Sparse : Dense;
-    kinds.push_back({input.holdsIds() ? Ids : ofValues, input.sequenceLevels()});
-  }
-  return kinds;
+  return model;
 }
 
 }  // namespace
@@ -56,11 +31,19 @@ std::vector<InputKind> kindsOf(const Arguments& inputs) {
 struct NeuralNetwork::State {
   /// What it takes to run the last forward again.
   struct Batch {
-    Arguments inputs;
+    Arguments inputs;  ///< the caller's, then those of the connections
+    std::vector<GraphInput> kinds;
     PassType pass;
     Random random;
     bool awaitsBackward;
     std::vector<Tensor> outputGradients;
+    std::vector<std::pair<std::string, Tensor>> agentGradients;  ///< from other networks, by layer
+  };
+
+  struct Connection {
+    const LayerConfig* agent;
+    NeuralNetwork* source;
+    std::string layer;
   };
 
   ModelConfig config;
@@ -68,22 +51,38 @@ struct NeuralNetwork::State {
   ParameterList parameters;
   std::map<std::string, const LayerConfig*> layers;
   std::set<std::string> keptLayers;
-  std::map<std::vector<InputKind>, std::shared_ptr<const Plan>> plans;
+  std::vector<Connection> connections;
+  std::map<std::vector<GraphInput>, std::shared_ptr<const Plan>> plans;
   Profile profile;
   Monitors monitors{config};
   uint64_t trainingStep = 0;
   std::optional<Batch> batch;
   std::optional<Frame> frame;
 
-  Graph graphFor(const Arguments& inputs) const {
-    return buildGraph(config, parameters, kindsOf(inputs), keptLayers);
+  const LayerConfig& layer(const std::string& name) const {
+    const auto found = layers.find(name);
+    if (found == layers.end()) failOnUnknownLayer(name, config);
+    return *found->second;
   }
+
+  bool isFed(const LayerConfig& source) const {
+    return std::ranges::count(config.input_layer_names(), source.name()) > 0 ||
+           std::ranges::count(connections, &source, &Connection::agent) > 0;
+  }
+
+  void addInput(Batch& next, const LayerConfig& fed, const Argument& input, bool isTrained) const {
+    checkInput(fed, input);
+    next.inputs.push_back(input.to(*options.device));
+    next.kinds.push_back({&fed.name(), kindOf(input), input.sequenceLevels(), isTrained});
+  }
+
+  Graph graphOfBatch() const { return buildGraph(config, parameters, batch->kinds, keptLayers); }
 
   void runBatch() {
     frame.reset();  // first, so that the new frame can have its memory
-    std::shared_ptr<const Plan>& plan = plans[kindsOf(batch->inputs)];
+    std::shared_ptr<const Plan>& plan = plans[batch->kinds];
     if (!plan) {
-      Graph graph = graphFor(batch->inputs);
+      Graph graph = graphOfBatch();
       if (options.optimize) optimize(graph, *options.device);
       plan = std::make_shared<Plan>(std::move(graph), config, profile);
     }
@@ -91,19 +90,22 @@ struct NeuralNetwork::State {
     frame.emplace(plan, batch->inputs, batch->pass, batch->random);
   }
 
+  bool awaitsBackward() const { return options.trainable && frame && batch->awaitsBackward; }
+
   void expectBatch(std::string_view caller) const {
     require(frame.has_value(), "{} needs a forward pass before it", caller);
   }
 
   void expectPendingBackward(std::string_view caller) const {
     require(options.trainable, "{} needs a trainable network", caller);
-    require(frame && batch->awaitsBackward,
-            "{} needs a forward pass that is no test and has had no backward yet", caller);
+    require(awaitsBackward(), "{} needs a forward pass that is no test and has had no backward yet",
+            caller);
   }
 };
 
 NeuralNetwork::NeuralNetwork(const ModelConfig& config, NetworkOptions options)
-    : state_(new State{.config = completeModel(config), .options = std::move(options)}) {
+    : state_(
+          new State{.config = withAllEnds(completeModel(config)), .options = std::move(options)}) {
   State& state = *state_;
   for (const LayerConfig& layer : state.config.layers()) state.layers[layer.name()] = &layer;
   for (const std::string& name : state.config.output_layer_names()) keepLayerOutput(name);
@@ -145,9 +147,11 @@ Arguments NeuralNetwork::forward(const Arguments& inputs, PassType pass) {
                      .random = Random(state.options.seed).fork("batches").fork(state.trainingStep),
                      .awaitsBackward = pass != PassType::Test};
   for (int i = 0; i < names.size(); ++i) {
-    const LayerConfig& layer = *state.layers.at(names[i]);
-    inContext(describe(layer), [&] { checkInput(layer, inputs[i]); });
-    batch.inputs.push_back(inputs[i].to(*state.options.device));
+    state.addInput(batch, state.layer(names[i]), inputs[i], false);
+  }
+  for (const auto& [agent, source, layer] : state.connections) {
+    const Argument input = source->getLayerOutput(layer);
+    state.addInput(batch, *agent, input, input.isDense() && source->state_->awaitsBackward());
   }
   state.batch = std::move(batch);
   state.runBatch();
@@ -194,7 +198,32 @@ void NeuralNetwork::backward(const UpdateCallback& update) {
                                gradient.to(*state.options.device));
     }
   }
+  for (const auto& [layer, gradient] : state.batch->agentGradients) {
+    state.frame->addGradient(layer, gradient.to(*state.options.device));
+  }
   state.frame->backward(update, state.options.logErrorClipping);
+
+  size_t input = state.config.input_layer_names_size();
+  for (const auto& [agent, source, layer] : state.connections) {
+    if (const Tensor gradient = state.frame->takeInputGradient(input++)) {
+      source->state_->expectPendingBackward("the gradient of agent '" + agent->name() + "'");
+      source->state_->batch->agentGradients.emplace_back(layer, gradient);
+    }
+  }
+}
+
+void NeuralNetwork::connect(const std::string& agent, NeuralNetwork& source,
+                            const std::string& layer) {
+  const LayerConfig& own = state_->layer(agent);
+  const LayerConfig& shown = source.state_->layer(layer);
+  require(own.type() == "agent", "{} cannot be connected; expected an agent layer", describe(own));
+  require(!state_->isFed(own), "{} is already fed", describe(own));
+  require(&source != this, "{} cannot be connected to its own network", describe(own));
+  require(own.size() == shown.size(), "{} has size {}, but {} has size {}", describe(own),
+          own.size(), describe(shown), shown.size());
+  source.keepLayerOutput(layer);
+  state_->connections.push_back({&own, &source, layer});
+  state_->frame.reset();
 }
 
 Argument NeuralNetwork::getLayerOutput(const std::string& layer) {
@@ -207,12 +236,9 @@ Argument NeuralNetwork::getLayerOutput(const std::string& layer) {
 }
 
 void NeuralNetwork::keepLayerOutput(const std::string& layer) {
-  const auto found = state_->layers.find(layer);
-  if (found == state_->layers.end()) failOnUnknownLayer(layer, config());
-  if (found->second->inputs().empty() &&
-      std::ranges::count(config().input_layer_names(), layer) == 0) {
-    failOnUnfedLayer(layer);
-  }
+  const LayerConfig& kept = state_->layer(layer);
+  // An agent may yet be connected.
+  if (kept.type() == "data" && !state_->isFed(kept)) failOnUnfedLayer(kept);
   if (state_->keptLayers.insert(layer).second) state_->plans.clear();
 }
 
@@ -233,7 +259,7 @@ void NeuralNetwork::onPassEnd() {
 std::optional<std::string> NeuralNetwork::findNonFinite() {
   state_->expectBatch("findNonFinite");
   const State::Batch& batch = *state_->batch;
-  return describeNonFinite(config(), state_->graphFor(batch.inputs), batch.inputs, batch.pass,
+  return describeNonFinite(config(), state_->graphOfBatch(), batch.inputs, batch.pass,
                            batch.random);
 }
 

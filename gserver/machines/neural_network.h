@@ -33,14 +33,16 @@ struct NetworkOptions {
   std::function<void(Parameter&)> initParameter;
 };
 
-/// Runs a ModelConfig, short or complete. One thread uses it at a time.
+/// Runs a ModelConfig, short or complete. One thread uses it at a time. With sub-models, its inputs
+/// and outputs are theirs, one after another; one that is given no rows computes nothing. To change
+/// what a network does, derive from it and see network_types.h.
 class NeuralNetwork {
  public:
   using UpdateCallback = std::function<void(Parameter&)>;
 
   /// The parameters start as zeros: load or randomise them.
   explicit NeuralNetwork(const ModelConfig& config, NetworkOptions options = {});
-  ~NeuralNetwork();
+  virtual ~NeuralNetwork();
 
   /// The completed config.
   const ModelConfig& config() const;
@@ -52,14 +54,18 @@ class NeuralNetwork {
 
   /// Takes one argument, on any device, for each input name, and gives one for each output name.
   /// A training pass also commits the moving statistics of batch normalisation.
-  Arguments forward(const Arguments& inputs, PassType pass);
+  virtual Arguments forward(const Arguments& inputs, PassType pass);
 
   /// Before `backward`: gradients for the outputs, in their order. An empty tensor gives none.
   void setOutputGrad(const std::vector<Tensor>& gradients);
 
   /// Once after a forward that was no test: adds to the parameters' gradients, and calls `update`
   /// once for each parameter that is not static, as soon as its last use is done.
-  void backward(const UpdateCallback& update = {});
+  virtual void backward(const UpdateCallback& update = {});
+
+  /// Makes the agent layer `agent` show a layer of `source`, which must outlive this network. For
+  /// each batch, run the source forward first and backward last: the agent's gradient goes to it.
+  void connect(const std::string& agent, NeuralNetwork& source, const std::string& layer);
 
   /// Any layer's output in the last forward. The plan keeps only outputs and evaluators' inputs, so
   /// the first request for another layer runs that forward again, with the present parameters.
@@ -72,7 +78,7 @@ class NeuralNetwork {
   void eval(Evaluator& evaluator);
 
   /// Logs what layers have counted since the pass, or test, began, and lets go of the last batch.
-  void onPassEnd();
+  virtual void onPassEnd();
 
   /// Runs the last forward again, one layer at a time, and describes the first input, parameter or
   /// layer that holds a NaN or an infinity.

@@ -20,7 +20,7 @@ bool isBroken(const Argument& argument) {
 std::optional<std::string> describeNonFinite(const ModelConfig& model, Graph graph,
                                              const Arguments& inputs, PassType pass,
                                              const Random& random) {
-  for (int i = 0; i < std::ssize(inputs); ++i) {
+  for (int i = 0; i < model.input_layer_names_size(); ++i) {
     if (isBroken(inputs[i])) {
       return fmt::format("the data of layer '{}' holds a NaN or an infinity",
                          model.input_layer_names(i));

@@ -18,6 +18,16 @@ bool saysHowToStart(const ParameterConfig& attributes) {
          attributes.has_initial_strategy() || attributes.has_initial_smart();
 }
 
+/// The low-level Python calls give every input initial values, since they cannot know which have
+/// weights.
+bool saysMoreThanHowToStart(ParameterConfig attributes) {
+  attributes.clear_initial_mean();
+  attributes.clear_initial_std();
+  attributes.clear_initial_strategy();
+  attributes.clear_initial_smart();
+  return attributes.ByteSizeLong() > 0;
+}
+
 void applySmartStart(ParameterConfig& parameter, double firstDim) {
   parameter.set_initial_mean(0);
   parameter.set_initial_std(1 / std::sqrt(firstDim));
@@ -151,7 +161,7 @@ void ParameterTable::bind(Inference& layer) {
       }
       staged.push_back(resolve(input.input_parameter_name(), input.param_attr(), *layer.weights[i],
                                false, staged));
-    } else if (input.has_input_parameter_name() || input.param_attr().ByteSizeLong() > 0) {
+    } else if (input.has_input_parameter_name() || saysMoreThanHowToStart(input.param_attr())) {
       warnOnce(fmt::format("{}: input '{}' has no weight, so its parameter settings have no effect",
                            describe(config), input.input_layer_name()));
       input.clear_input_parameter_name();

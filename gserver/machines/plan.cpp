@@ -27,6 +27,8 @@ void markGradients(Plan& plan) {
     awaitsUse.push_back(value.parameter != nullptr && !value.parameter->isStatic());
   }
   plan.needsGradient = awaitsUse;
+  for (const ValueId input : plan.inputs)
+    plan.needsGradient[input] = plan.values[input].isTrainedElsewhere;
   for (Plan::Step& step : plan.steps) {
     for (const ValueId operand : step.node.operands) {
       step.needsBackward = step.needsBackward || plan.needsGradient[operand];

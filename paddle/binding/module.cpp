@@ -2,6 +2,7 @@
 
 #include <pybind11/pybind11.h>
 
+#include "gserver/layers/definition.h"
 #include "gserver/machines/model_builder.h"
 #include "paddle/binding/message.h"
 #include "paddle/binding/provider.h"
@@ -9,6 +10,7 @@
 #include "trainer/command.h"
 #include "utils/error.h"
 #include "utils/logging.h"
+#include "utils/plugin.h"
 
 namespace paddle::binding {
 namespace {
@@ -47,6 +49,8 @@ void bindModelBuilder(py::module_& module) {
 
   py::class_<ModelBuilder>(module, "ModelBuilder")
       .def(py::init())
+      .def("set_model_type", &ModelBuilder::setModelType)
+      .def("enter_sub_model", &ModelBuilder::enterSubModel)
       .def("set_parameter_defaults",
            [](ModelBuilder& builder, const py::dict& fields) {
              builder.setParameterDefaults(configOf<ParameterConfig>(fields, "parameter"));
@@ -98,6 +102,12 @@ PYBIND11_MODULE(_core, module) {
   bindModelBuilder(module);
   module.def("run_command", &runInPython, py::arg("arguments"), py::arg("parse_config"));
   module.def("warn_once", [](const py::str& text) { warnOnce(bytesOf(text)); });
+  module.def("load_plugin", [](const py::str& path) { loadPlugin(bytesOf(path)); });
+  module.def("can_have_bias", [](const std::string& type) {
+    const auto known = layerTypes().names();  // the builder reports an unknown type, with the layer
+    return std::ranges::count(known, type) > 0 &&
+           layerTypes().get(type).bias != LayerType::Bias::Never;
+  });
   registerPythonProvider();
 }
 

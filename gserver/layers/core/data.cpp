@@ -33,5 +33,15 @@ const bool kRegistered = registerLayer({
     .infer = inferData,
 });
 
+const bool kAgentRegistered = registerLayer({
+    .name = "agent",
+    .help = "Stands for a layer of `size` in another network, or one that `external_config` lists. "
+            "A program joins the two with `NeuralNetwork::connect`, or feeds it as an input.",
+    .fewestInputs = 0,
+    .mostInputs = 0,
+    .role = LayerType::Role::Data,
+    .infer = inferData,
+});
+
 }  // namespace
 }  // namespace paddle

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from paddle import _core
 from paddle.trainer.config_parser.diagnostics import expect
 from paddle.trainer.config_parser.operators import Operator, spread_operators
 from paddle.trainer.config_parser.parameters import parameter_fields, with_initial_defaults
@@ -22,16 +23,9 @@ __all__ = [
     "default_device",
 ]
 
-# Layer() starts parameters from `default_initial_*`, not from each type's own rule, and adds a bias
-# unless told not to. So it has to know which types have a weight for each input, and which a bias.
-_WEIGHTED_TYPES = {"fc", "mixed", "exconv", "conv", "cudnn_conv", "batch_norm", "cudnn_batch_norm"}
-_BIASED_TYPES = _WEIGHTED_TYPES | {"addto"}
-
 
 class Input:
     """One input of a layer. Keywords other than these are fields of its weight."""
-
-    may_have_weight = True
 
     def __init__(
         self,
@@ -86,19 +80,15 @@ def Layer(
 ) -> None:
     """Adds a layer. Keywords other than these are fields of LayerConfig."""
     if bias is None:
-        bias = type in _BIASED_TYPES
+        bias = _core.can_have_bias(type) and type != "concat2"
     if not isinstance(bias, Bias) and expect(bias, bool, "bias", "True, False or a Bias"):
         bias = Bias()
     items, operator_confs = spread_operators(as_list(inputs))
-    operands = {index for conf in operator_confs for index in conf["input_indices"]}
     layer = {
         "name": name,
         "type": type,
         "active_type": "",
-        "inputs": [
-            _input_fields(item, type in _WEIGHTED_TYPES and index not in operands)
-            for index, item in enumerate(items)
-        ],
+        "inputs": [_input_fields(item) for item in items],
         "operator_confs": operator_confs,
         "bias": isinstance(bias, Bias),
         "bias_attr": with_initial_defaults(bias.fields) if isinstance(bias, Bias) else None,
@@ -106,13 +96,12 @@ def Layer(
     current().add_layer(layer | fields)
 
 
-def _input_fields(item: str | Input, has_weight: bool) -> Fields:
+def _input_fields(item: str | Input) -> Fields:
     if isinstance(item, str):
         item = Input(item)
     expect(item, Input, "an input", "a layer's name, an Input, a projection or an operator")
-    if (has_weight and item.may_have_weight) or item.weight:
-        return {**item.fields, "param_attr": with_initial_defaults(item.weight)}
-    return item.fields
+    # Here a weight starts from `default_initial_*`, and not by its layer's own rule.
+    return {**item.fields, "param_attr": with_initial_defaults(item.weight)}
 
 
 def ExpressionLayer(name: str, inputs: _Item | Sequence[_Item], **fields: Any) -> None:
@@ -122,22 +111,24 @@ def ExpressionLayer(name: str, inputs: _Item | Sequence[_Item], **fields: Any) -
 
 def Evaluator(name: str, type: str, inputs: str | Sequence[str], **fields: Any) -> None:
     """Adds an evaluator. Keywords other than these are fields of EvaluatorConfig."""
-    evaluator = {"name": name, "type": type, "input_layers": as_list(inputs), **fields}
-    current().builder.add_evaluator(evaluator)
+    state = current()
+    name, *layers = (state.full_name(one) for one in [name, *as_list(inputs)])
+    state.builder.add_evaluator({"name": name, "type": type, "input_layers": layers, **fields})
 
 
 def Inputs(*names: str) -> None:
     """Names the data layers that the provider feeds, in the order of its slots."""
     state = current()
     for name in names:
-        state.builder.add_input(expect(name, str, "an input", "a layer's name"))
-        state.has_inputs = True
+        state.builder.add_input(state.full_name(expect(name, str, "an input", "a layer's name")))
+        state.have_inputs.add(state.sub_model)
 
 
 def Outputs(*names: str) -> None:
     """Names the layers whose values are reported."""
+    state = current()
     for name in names:
-        current().builder.add_output(expect(name, str, "an output", "a layer's name"))
+        state.builder.add_output(state.full_name(expect(name, str, "an output", "a layer's name")))
 
 
 def default_device(val: int) -> None:

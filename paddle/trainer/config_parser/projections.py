@@ -53,12 +53,10 @@ class ScalingProjection(Projection):
 
 class IdentityProjection(Projection):
     type = "identity"
-    may_have_weight = False
 
 
 class IdentityOffsetProjection(Projection):
     type = "identity_offset"
-    may_have_weight = False
 
     def __init__(self, input_layer_name: str, offset: int, **others: Any) -> None:
         super().__init__(input_layer_name, **others)
@@ -67,7 +65,6 @@ class IdentityOffsetProjection(Projection):
 
 class SliceProjection(Projection):
     type = "slice"
-    may_have_weight = False
 
     def __init__(self, input_layer_name: str, slices: Sequence[tuple[int, int]], **others: Any):
         super().__init__(input_layer_name, **others)

@@ -12,6 +12,9 @@ from paddle.trainer.config_parser.diagnostics import ConfigError
 Fields = dict[str, Any]
 
 
+ROOT_MODEL = "root"
+
+
 class ConfigState:
     def __init__(self, arguments: dict[str, str]) -> None:
         self.arguments = arguments
@@ -20,7 +23,11 @@ class ConfigState:
         self.running_files: list[str] = []
 
         self.builder = _core.ModelBuilder()
-        self.has_inputs = False
+        self.sub_model = ROOT_MODEL
+        self.sub_models_begun = {ROOT_MODEL}
+        self.suffixes_names = False
+        # The sub-models whose inputs have been listed.
+        self.have_inputs: set[str] = set()
         self.names_made: Counter[str] = Counter()
         self.default_device: int | None = None
         # The builder applies these to every parameter.
@@ -42,13 +49,26 @@ class ConfigState:
             "learning_rate_schedule": "poly",
         }
 
+    def full_name(self, name: str) -> str:
+        """A layer's or evaluator's name, with its sub-model's suffix if those are on."""
+        if self.suffixes_names and self.sub_model != ROOT_MODEL and "@" not in name:
+            return f"{name}@{self.sub_model}"
+        return name
+
     def add_layer(self, fields: Fields) -> _core.Message:
-        if not fields["inputs"] and fields["type"] != "data":
+        if not fields["inputs"] and fields["type"] not in ("data", "agent"):
             # The builder would connect it to the layer before, as a text config expects.
             raise ConfigError(f"layer {fields['name']!r} has no inputs")
+        inputs = [
+            {**item, "input_layer_name": self.full_name(item["input_layer_name"])}
+            for item in fields["inputs"]
+        ]
+        fields = {**fields, "name": self.full_name(fields["name"]), "inputs": inputs}
         return self.builder.add_layer(given(device=self.default_device) | given(**fields))
 
     def finish(self) -> _core.Message:
+        if self.sub_model != ROOT_MODEL:
+            raise ConfigError(f"sub-model {self.sub_model!r} has no SubModelEnd()")
         model = self.builder.finish()
         if any(parameter.sparse_remote_update for parameter in model.parameters):
             self.optimization["use_sparse_remote_updater"] = True

@@ -4,6 +4,7 @@
 from paddle.trainer.config_parser import (
     arguments,
     data,
+    models,
     network,
     operators,
     options,
@@ -12,6 +13,7 @@ from paddle.trainer.config_parser import (
 )
 from paddle.trainer.config_parser.arguments import *
 from paddle.trainer.config_parser.data import *
+from paddle.trainer.config_parser.models import *
 from paddle.trainer.config_parser.network import *
 from paddle.trainer.config_parser.operators import *
 from paddle.trainer.config_parser.options import *
@@ -21,6 +23,7 @@ from paddle.trainer.config_parser.projections import *
 __all__ = [
     *arguments.__all__,
     *data.__all__,
+    *models.__all__,
     *network.__all__,
     *operators.__all__,
     *options.__all__,

@@ -6,6 +6,7 @@ from paddle.trainer_config_helpers.layers import (
     arithmetic,
     core,
     costs,
+    custom,
     images,
     mixed,
     selection,
@@ -15,6 +16,7 @@ from paddle.trainer_config_helpers.layers import (
 from paddle.trainer_config_helpers.layers.arithmetic import *
 from paddle.trainer_config_helpers.layers.core import *
 from paddle.trainer_config_helpers.layers.costs import *
+from paddle.trainer_config_helpers.layers.custom import *
 from paddle.trainer_config_helpers.layers.images import *
 from paddle.trainer_config_helpers.layers.mixed import *
 from paddle.trainer_config_helpers.layers.selection import *
@@ -25,6 +27,7 @@ __all__ = [
     "LayerOutput",
     *core.__all__,
     *costs.__all__,
+    *custom.__all__,
     *images.__all__,
     *mixed.__all__,
     *arithmetic.__all__,

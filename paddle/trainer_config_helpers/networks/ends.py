@@ -17,7 +17,7 @@ def inputs(layers: LayerOutput | Sequence[LayerOutput], *args: LayerOutput) -> N
 def outputs(layers: LayerOutput | Sequence[LayerOutput], *args: LayerOutput) -> None:
     """Lists the layers to report. If no input is listed yet, those that they read are."""
     listed = [expect_layer(layer, "an output") for layer in [*as_list(layers), *args]]
-    if not current().has_inputs:
+    if current().sub_model not in current().have_inputs:
         Inputs(*(layer.name for layer in _depth_first(listed) if layer.layer_type == "data"))
     Outputs(*(layer.name for layer in listed))
 

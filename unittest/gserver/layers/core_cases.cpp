@@ -18,6 +18,7 @@ std::vector<LayerCase> coreCases() {
                                  inputs { input_layer_name: "b" proj_conf { type: "trans_fc" } } })"},
       {"addto", ab + R"(layers { type: "addto" input: ["a", "b", "a"] active_type: "sigmoid" })"},
       {"concat", ab + R"(layers { type: "concat" input: ["b", "a", "b"] active_type: "tanh" })"},
+      {"agent", ab + R"(layers { name: "unread" type: "agent" size: 2 } output_layer_names: "b")"},
       {"dropout", ab + R"(layers { type: "addto" active_type: "softmax" drop_rate: 0.4 })"},
   };
 }
