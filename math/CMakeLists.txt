@@ -10,7 +10,8 @@ if(PADDLE_CUDA)
   enable_language(CUDA)
   file(GLOB kernels CONFIGURE_DEPENDS cuda/*.cu)
   add_library(paddle_cuda SHARED ${kernels})
-  set_property(TARGET paddle_cuda PROPERTY CXX_STANDARD)  # CMake 3.25.1 lacks nvcc's flag for it
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake learnt this only in 3.25.2
+  set_target_properties(paddle_cuda PROPERTIES CUDA_STANDARD 20 CUDA_EXTENSIONS OFF)
   target_include_directories(paddle_cuda PRIVATE ${PROJECT_SOURCE_DIR})
-  target_compile_options(paddle_cuda PRIVATE -std=c++20 --Werror=all-warnings)
+  target_compile_options(paddle_cuda PRIVATE --Werror=all-warnings)
 endif()

@@ -17,32 +17,39 @@ int64_t sizeClass(int64_t bytes) {
 }  // namespace
 
 std::shared_ptr<void> Arena::allocate(int64_t bytes) {
-  const int64_t blockBytes = sizeClass(bytes);
-  void* block = take(blockBytes);
-  if (block == nullptr) {
+  Block block = take(sizeClass(bytes));
+  if (block.memory == nullptr) {
     trim();
-    block = take(blockBytes);
+    block = take(block.bytes);
   }
-  if (block == nullptr) {
-    fail("out of memory: {} MiB more are needed, and {} MiB are in use", blockBytes >> 20,
+  if (block.memory == nullptr) {
+    fail("out of memory: {} MiB more are needed, and {} MiB are in use", block.bytes >> 20,
          reservedBytes() >> 20);
   }
-  return {block, [this, blockBytes](void* returned) {
+  return {block.memory, [this, size = block.bytes](void* returned) {
             const std::lock_guard lock(mutex_);
-            idle_[blockBytes].push_back(returned);
+            idle_[size].push_back(returned);
           }};
 }
 
-void* Arena::take(int64_t blockBytes) {
+Arena::Block Arena::take(int64_t bytes) {
   const std::lock_guard lock(mutex_);
-  std::vector<void*>& idle = idle_[blockBytes];
-  if (!idle.empty()) {
-    void* block = idle.back();
-    idle.pop_back();
-    return block;
+  const auto takeIdle = [&](int64_t least, int64_t most) {
+    for (auto size = idle_.lower_bound(least); size != idle_.end() && size->first <= most; ++size) {
+      if (size->second.empty()) continue;
+      const Block block{size->second.back(), size->first};
+      size->second.pop_back();
+      return block;
+    }
+    return Block{};
+  };
+  if (const Block fitting = takeIdle(bytes, 2 * bytes); fitting.memory != nullptr) return fitting;
+  if (const Block outgrown = takeIdle(bytes / 2 + 1, bytes); outgrown.memory != nullptr) {
+    release_(outgrown.memory);
+    reserved_ -= outgrown.bytes;
   }
-  void* block = acquire_(blockBytes);
-  if (block != nullptr) reserved_ += blockBytes;
+  const Block block{acquire_(bytes), bytes};
+  if (block.memory != nullptr) reserved_ += bytes;
   return block;
 }
 

@@ -2,16 +2,18 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
-#include <unordered_map>
+
 #include <vector>
 
 namespace paddle {
 
-/// One device's memory. A block that is given back waits for the next request of its size class,
-/// latest first since that one is still in the cache; so a steady batch asks the system for
-/// nothing.
+/// One device's memory. A block that is given back waits for the next request that it fits, latest
+/// first since that one is still in the cache; so a steady batch asks the system for nothing. A
+/// block serves requests down to half its size, and a new one replaces an idle one that it has
+/// outgrown, so batches of many sizes need little more than the largest does.
 class Arena {
  public:
   /// `acquire` returns null when the device is out of memory.
@@ -27,12 +29,17 @@ class Arena {
   int64_t reservedBytes() const;
 
  private:
-  void* take(int64_t blockBytes);
+  struct Block {
+    void* memory;
+    int64_t bytes;
+  };
+
+  Block take(int64_t bytes);
 
   std::function<void*(int64_t)> acquire_;
   std::function<void(void*)> release_;
   mutable std::mutex mutex_;
-  std::unordered_map<int64_t, std::vector<void*>> idle_;
+  std::map<int64_t, std::vector<void*>> idle_;  // by size
   int64_t reserved_ = 0;
 };
 

@@ -42,8 +42,9 @@ class CpuDevice final : public PlainDevice {
   void convolveBackwardWeights(const Convolution& shape, const Tensor& input,
                                const Tensor& outputGradient,
                                const Tensor& weightGradient) override {
-    const auto run = winograd::suits(shape, input.rows()) ? winograd::convolveBackwardWeights
-                                                          : onednn::convolveBackwardWeights;
+    const auto run = winograd::suitsWeightGradient(shape, input.rows())
+                         ? winograd::convolveBackwardWeights
+                         : onednn::convolveBackwardWeights;
     run(shape, input, outputGradient, weightGradient);
   }
 

@@ -44,6 +44,8 @@ int64_t tapsOf(const Windows& shape) { return shape.y.window * shape.x.window; }
 Device& isolatedDevice() {
   // No process has memory at an address with bit 55 set. Never destroyed: tensors may outlive main.
   static Device& device = *new PlainDevice("isolated", uintptr_t{1} << 55);
+  // A leak checker cannot follow those addresses, and would take the idle blocks for leaks.
+  [[maybe_unused]] static const int registered = std::atexit([] { device.arena().trim(); });
   return device;
 }
 

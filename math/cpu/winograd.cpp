@@ -194,6 +194,16 @@ bool suits(const Convolution& shape, int64_t images) {
   return 2 * (tileCount(shape, images) + kFilterTiles) * pairsOfPoints(shape) < direct;
 }
 
+bool suitsWeightGradient(const Convolution& shape, int64_t images) {
+  constexpr int64_t kMostFloats = 24 << 20;
+  constexpr int64_t kFewestTilesEach = 16;
+  const int64_t tiles = tileCount(shape, images);
+  const int64_t threads = threadsForTiles(shape, tiles);
+  const int64_t floats = threads * pairsOfPoints(shape) * shape.in.count * shape.out.count;
+  return suits(shape, images) && floats <= kMostFloats &&
+         (threads <= 4 || tiles >= kFewestTilesEach * threads);
+}
+
 void convolve(const Convolution& shape, const Tensor& input, const Tensor& weights,
               const Epilogue& epilogue, const Tensor& output) {
   correlate(shape, input, transformFilters(shape, weights, WeightOrder::forward(shape)),

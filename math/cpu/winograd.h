@@ -10,6 +10,9 @@ namespace paddle::winograd {
 
 /// Whether the functions below can run this convolution, and faster than the direct method.
 bool suits(const Convolution& shape, int64_t images);
+/// Each thread sums the weights' gradient apart, which for many threads and wide layers costs too
+/// much.
+bool suitsWeightGradient(const Convolution& shape, int64_t images);
 
 void convolve(const Convolution& shape, const Tensor& input, const Tensor& weights,
               const Epilogue& epilogue, const Tensor& output);

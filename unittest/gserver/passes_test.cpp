@@ -142,7 +142,7 @@ TEST(Arena, DoesNotGrowInSteadyTraining) {
     for (int i = 0; i < batches; ++i) runOnce(network, inputs, PassType::Train);
     return cpu().arena().reservedBytes();
   };
-  const int64_t warm = reservedAfter(2);
+  const int64_t warm = reservedAfter(5);
   EXPECT_EQ(reservedAfter(10), warm);
 }
 

@@ -32,6 +32,15 @@ TEST(Arena, ReusesBlocksAndReportsExhaustion) {
   EXPECT_EQ(arena.reservedBytes(), 0);
 }
 
+TEST(Arena, HoldsLittleMoreThanTheLargestOfManySizes) {
+  for (const int64_t step : {-1000, 1000}) {
+    Arena arena([](int64_t bytes) { return std::malloc(bytes); }, std::free);
+    for (int64_t i = 0; i < 100; ++i) arena.allocate((step < 0 ? 101'000 : 2000) + i * step);
+    EXPECT_LT(arena.reservedBytes(), 2 * 110'000);
+    arena.trim();
+  }
+}
+
 TEST(Gradient, StartsAtZeroWhateverItsMemoryHolds) {
   Gradient gradient(Tensor::of<float>({9, 9}));
   gradient.add(Tensor::of<float>({1, 2}));

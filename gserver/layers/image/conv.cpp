@@ -43,6 +43,8 @@ ImageShape inferInput(Inference& layer, int input) {
   require(conf.groups() > 0 && image.channels % conf.groups() == 0 && filters % conf.groups() == 0,
           "it has {} groups; expected a number that divides its {} channels and its {} filters",
           conf.groups(), image.channels, filters);
+  require(conf.filter_size_z() == 1, "filter_size_z is {}; this layer is 2-D",
+          conf.filter_size_z());
   conf.set_channels(image.channels);
   conf.set_filter_channels(image.channels / conf.groups());
   conf.set_img_size_y(image.height);
@@ -52,6 +54,8 @@ ImageShape inferInput(Inference& layer, int input) {
   const Rounding rounding = conf.caffe_mode() ? Rounding::Down : Rounding::Up;
   const ImageShape output{filters, windowCount(shape.y, rounding, "height"),
                           windowCount(shape.x, rounding, "width")};
+  require(!conf.has_output_x() || conf.output_x() == output.width,
+          "output_x is given as {}, but its windows make it {}", conf.output_x(), output.width);
   conf.set_output_y(output.height);
   conf.set_output_x(output.width);
 

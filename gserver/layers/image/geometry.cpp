@@ -8,6 +8,7 @@ namespace paddle {
 namespace {
 
 constexpr int64_t kLongestStep = 1 << 20;
+constexpr int64_t kMostOutside = 1024;
 
 int64_t quotientDown(int64_t a, int64_t b) { return a / b - (a % b < 0 ? 1 : 0); }
 
@@ -49,6 +50,9 @@ int64_t windowCount(const Slide& slide, Rounding rounding, std::string_view axis
   checkStep("stride", slide.stride, 1, axis);
   checkStep("dilation", slide.dilation, 1, axis);
   checkStep("padding", slide.padding, 0, axis);
+  require(slide.window <= slide.input + kMostOutside,
+          "its window is {} along the {}; the limit is {} more than the input's {}", slide.window,
+          axis, kMostOutside, slide.input);
   const int64_t room = slide.input + 2 * slide.padding - slide.span();
   const int64_t count =
       1 + quotientDown(room + (rounding == Rounding::Up ? slide.stride - 1 : 0), slide.stride);

@@ -32,6 +32,7 @@ Pooling shapeOf(const PoolConfig& conf) {
 
 void fillDefaults(PoolConfig& conf) {
   require(conf.has_size_x(), "it has no window size, size_x");
+  require(conf.size_z() == 1, "size_z is {}; this layer is 2-D", conf.size_z());
   if (!conf.has_pool_type()) conf.set_pool_type("max-projection");
   conf.set_stride(conf.stride());
   conf.set_padding(conf.padding());
