@@ -35,16 +35,24 @@ RateSchedule curve(const OptimizationConfig& config) {
 double poly(const Curve& c, double n) { return c.rate * std::pow(1 + c.a * n, -c.b); }
 double exponential(const Curve& c, double n) { return c.rate * std::pow(c.a, n / c.b); }
 double staircase(const Curve& c, double n) { return c.rate * std::pow(c.a, std::floor(n / c.b)); }
-double linear(const Curve& c, double n) { return std::max(c.rate - c.a * n, c.b); }
+void warnOfEnd(const char* schedule, double samples) {
+  warnOnce(fmt::format("schedule '{}' ended after {} samples; the learning rate is now 0", schedule,
+                       samples));
+}
+
+double linear(const Curve& c, double n) {
+  if (c.b == 0 && c.rate < c.a * n) warnOfEnd("linear", std::floor(c.rate / c.a));
+  return std::max(c.rate - c.a * n, c.b);
+}
 
 double cosine(const Curve& c, double n) {
+  if (c.b == 0 && n > c.a) warnOfEnd("cosine", c.a);
   return std::lerp(c.b, c.rate, (1 + std::cos(std::numbers::pi * std::min(n / c.a, 1.0))) / 2);
 }
 
 double caffePoly(const Curve& c, double n) {
   if (n <= c.a) return c.rate * std::pow(1 - n / c.a, c.b);
-  warnOnce(
-      fmt::format("schedule 'caffe_poly' ended after {} samples; the learning rate is now 0", c.a));
+  warnOfEnd("caffe_poly", c.a);
   return 0;
 }
 

@@ -2,6 +2,8 @@
 
 #include <glog/logging.h>
 
+#include <utility>
+
 #include "math/primitives.h"
 #include "parameter/parameter_file.h"
 #include "parameter/state_file.h"
@@ -39,6 +41,12 @@ Checkpoints::Checkpoints(const Job& job, const ParameterList& parameters, Parame
       saveProgress_(std::move(saveProgress)) {
   copyConfigs(job.file);
   checkNames();
+  if (const fs::path first = passFolder(saveDir_, job.startPass); isWhole(first)) {
+    warnOnce(
+        fmt::format("{} is from an earlier run: this one replaces the passes that it saves, and "
+                    "leaves any later ones",
+                    first.string()));
+  }
   inContext(fmt::format("save_dir {} is not writable", saveDir_.string()), [&] {
     const StagedFolder trial(passFolder(saveDir_, job.startPass));
     writeFile(trial.path() / kDoneFile, "trial");
@@ -103,8 +111,14 @@ void Checkpoints::save(const fs::path& folder) {
   writeFile(staged.path() / kDoneFile, versionText());
   staged.commit();
 
-  if (keepsOnlyLatest_ && latest_ && *latest_ != folder) removeCheckpoint(*latest_);
-  latest_ = folder;
+  if (latest_ == folder) return;
+  trustLatest();
+  fallback_ = std::exchange(latest_, folder);
+}
+
+void Checkpoints::trustLatest() {
+  if (keepsOnlyLatest_ && fallback_) removeCheckpoint(*fallback_);
+  fallback_.reset();
 }
 
 void Checkpoints::writeParameters(const fs::path& folder) const {

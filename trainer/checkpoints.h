@@ -25,6 +25,11 @@ class Checkpoints {
   /// The last folder that this run saved, or else resumed from.
   const std::optional<std::filesystem::path>& latest() const { return latest_; }
 
+  /// Finite parameters may still have diverged, so the checkpoint before the latest is kept until
+  /// this says that training went on from the latest, or ended.
+  void trustLatest();
+  const std::optional<std::filesystem::path>& fallback() const { return fallback_; }
+
   void savePass(int pass);
   void savePart(int pass, int64_t part);
   void saveInterrupted(int pass);
@@ -43,6 +48,7 @@ class Checkpoints {
   /// The content, by name, of the files that are the same in every checkpoint.
   std::map<std::string, std::string> fixedFiles_;
   std::optional<std::filesystem::path> latest_;
+  std::optional<std::filesystem::path> fallback_;
 };
 
 }  // namespace paddle

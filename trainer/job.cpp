@@ -1,12 +1,12 @@
 #include "trainer/job.h"
 
-#include <algorithm>
 #include <csignal>
 
 #include "gserver/machines/network_types.h"
 #include "math/cpu/threads.h"
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
+#include "trainer/learning_checks.h"
 #include "trainer/pass_folder.h"
 #include "trainer/starting_point.h"
 #include "trainer/statistics.h"
@@ -74,14 +74,6 @@ ModelConfig withBeamSize(ModelConfig model, std::optional<int> beamSize) {
   return model;
 }
 
-void requireAbleToLearn(const NeuralNetwork& network, const std::string& path) {
-  require(network.hasCost(), "{}: the network has no cost layer, so it can learn nothing", path);
-  const ParameterList& parameters = network.getParameters();
-  require(std::any_of(parameters.begin(), parameters.end(),
-                      [](const auto& parameter) { return !parameter->isStatic(); }),
-          "{}: the network has no trainable parameter, so it can learn nothing", path);
-}
-
 }  // namespace
 
 bool Job::hasTestData() const { return file.config().has_test_data_config(); }
@@ -93,9 +85,8 @@ std::unique_ptr<NeuralNetwork> Job::makeNetwork(uint64_t seed) const {
                                 .seed = seed,
                                 .logErrorClipping = options.logErrorClipping};
   const ModelConfig model = withBeamSize(file.config().model_config(), options.beamSize);
-  auto network =
-      inContext(file.path(), [&] { return paddle::makeNetwork(model, settings); });
-  if (settings.trainable) requireAbleToLearn(*network, file.path());
+  auto network = inContext(file.path(), [&] { return paddle::makeNetwork(model, settings); });
+  if (settings.trainable) inContext(file.path(), [&] { requireAbleToLearn(*network); });
   if (options.showLayerStats) keepLayerOutputs(*network);
   return network;
 }

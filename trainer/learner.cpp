@@ -1,8 +1,10 @@
 #include "trainer/learner.h"
 
 #include "proto/trainer_config.pb.h"
+#include "trainer/learning_checks.h"
 #include "trainer/statistics.h"
 #include "utils/error.h"
+#include "utils/logging.h"
 
 namespace paddle {
 
@@ -12,20 +14,31 @@ Learner::Learner(const Job& job, uint64_t seed)
     return makeLocalUpdater(job.file.config().opt_config(), network_->getParameters(),
                             {.logClipping = job.options.logClipping});
   });
+  unreportedCosts_ = unreportedCosts(*network_);
+  for (const std::string& cost : unreportedCosts_) {
+    network_->keepLayerOutput(cost);
+    warnOnce(fmt::format("cost '{}' is trained but is no output, so reports leave it out", cost));
+  }
 }
 
 void Learner::step(const Batch& batch, Tally& tally, bool logParameters) {
   const double cost = finiteCost(*network_, network_->forward(batch.slots, PassType::Train));
+  for (const std::string& name : unreportedCosts_)
+    finiteCost(*network_, {network_->getLayerOutput(name)});
   tally.add(*network_, cost, batch.size);
   if (logsLayers_) logLayerStatistics(*network_);
 
   updater_->startBatch(batch.size);
-  network_->backward([this, logParameters](Parameter& parameter) {
+  std::vector<std::string> unreached;
+  network_->backward([&](Parameter& parameter) {
+    if (!hasStepped_ && !parameter.gradient().hasContributions())
+      unreached.push_back(parameter.name());
     if (logParameters) logParameterStatistics(parameter);
     const Stopwatch watch;
     updater_->update(parameter);
     timers_.updates.add(watch.seconds());
   });
+  if (!std::exchange(hasStepped_, true)) requireGradientsArrive(*network_, unreached);
   const Stopwatch watch;
   updater_->finishBatch();
   timers_.updates.add(watch.seconds());

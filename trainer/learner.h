@@ -27,6 +27,8 @@ class Learner {
   std::unique_ptr<NeuralNetwork> network_;
   std::unique_ptr<ParameterUpdater> updater_;
   JobTimers timers_;
+  std::vector<std::string> unreportedCosts_;
+  bool hasStepped_ = false;
 };
 
 }  // namespace paddle

@@ -13,17 +13,20 @@ Tester::Tester(const Job& job, uint64_t seed, NeuralNetwork& network, JobTimers&
       tally_(network) {}
 
 void Tester::start(int pass) {
+  isReading_ = true;
   data_->startPass(pass);
   batches_ = 0;
   tally_.clear();
 }
 
 bool Tester::step() {
+  isReading_ = true;
   const std::optional<Batch> batch = timers_.nextBatch(*data_);
   if (!batch) {
     require(batches_ > 0, "the test data has no samples");
     return false;
   }
+  isReading_ = false;
   inContext(fmt::format("test batch {}", ++batches_), [&] {
     const Arguments outputs = network_.forward(batch->slots, PassType::Test);
     if (predictions_ != nullptr) predictions_->write(outputs);

@@ -24,7 +24,11 @@ class Tester {
   int64_t batches() const { return batches_; }
   const Tally& tally() const { return tally_; }
 
+  /// After an Error: whether it came from the data rather than from the network.
+  bool isReading() const { return isReading_; }
+
  private:
+  bool isReading_ = false;
   bool logsLayers_;
   NeuralNetwork& network_;
   JobTimers& timers_;

@@ -99,6 +99,7 @@ int Trainer::run() {
   try {
     while (pass_ < endPass_ && trainBatches(stop)) finishPass(stop);
     if (pass_ < endPass_) saveInterrupted();
+    checkpoints_.trustLatest();
   } catch (const Error& error) {
     fail("{}\n{}", error.what(), lastGoodCheckpoint());
   }
@@ -150,6 +151,7 @@ void Trainer::trainBatch(const Batch& batch) {
   } catch (const Error& error) {
     fail("pass {}, batch {}: {}", pass_, number, error.what());
   }
+  checkpoints_.trustLatest();
   report_.finishBatch();
 }
 
@@ -169,11 +171,19 @@ void Trainer::finishPass(const StopSignals& stop) {
   network_.onPassEnd();
   updater_.finishPass();
   report_.finishPass(finished);
-  test(finished, stop);
-  if (isDue(finished, options_.savingPeriod) || pass_ == endPass_) {
+  const auto save = [&] {
     updater_.catchUp();
     checkpoints_.savePass(finished);
+  };
+  try {
+    test(finished, stop);
+  } catch (const Error&) {
+    if (!tester_->isReading()) throw;
+    updater_.useRawValues();
+    save();  // the pass is sound, whatever is wrong with the test data
+    throw;
   }
+  if (isDue(finished, options_.savingPeriod) || pass_ == endPass_) save();
 }
 
 void Trainer::test(int pass, const StopSignals& stop) {
@@ -204,6 +214,12 @@ void Trainer::saveInterrupted() {
 
 std::string Trainer::lastGoodCheckpoint() const {
   if (!checkpoints_.latest()) return "This run has saved no checkpoint.";
+  if (const auto& fallback = checkpoints_.fallback()) {
+    return fmt::format(
+        "The last checkpoint is {}, from which no batch has been trained. If that has "
+        "diverged, the last good checkpoint is {}",
+        checkpoints_.latest()->string(), fallback->string());
+  }
   return "The last good checkpoint is " + checkpoints_.latest()->string();
 }
 

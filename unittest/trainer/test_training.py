@@ -131,3 +131,46 @@ def test_parameters_that_overflow_in_the_last_update_are_not_saved(project):
     project.edit_config("test_data_config", "#")
     assert "so the model was not saved" in project.fail()
     assert project.saved() == []
+
+
+def test_bad_test_data_does_not_cost_the_trained_pass(project):
+    project.write_data(test=0)
+    assert "the test data has no samples" in project.fail()
+    assert project.saved() == ["pass-00000"]
+
+
+def test_save_only_one_keeps_the_checkpoint_before_one_that_diverged(paddle):
+    np.save(paddle.folder / "x.npy", np.ones((2, 2)))
+    paddle.write("net.pbtxt", re.sub("test_data_config.*", "", REGRESSION).replace("0.01", "1e9"))
+    error = paddle.fail("train", "--config=net.pbtxt", "--save_dir=out", "--save_only_one")
+    good = re.search(r"last good checkpoint is (\S+)", error)[1]
+    paddle.write("net.pbtxt", REGRESSION)
+    paddle.succeed("train", "--config=net.pbtxt", "--job=test", f"--init_model_path={good}")
+
+
+REGRESSION = """
+data_config { array { layer: "x" file: "x.npy" } }
+test_data_config { array { layer: "x" file: "x.npy" } }
+opt_config { batch_size: 2 learning_rate: 0.01 }
+model_config {
+  layers { name: "x" type: "data" }
+  layers { name: "guess" type: "fc" size: 2 }
+  layers { name: "cost" type: "square_error" input: ["guess", "x"] }
+}"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status", "message"),
+    [
+        ('["guess", "x"]', '["x", "guess"]', 1, "first input must be the prediction"),
+        ('["guess", "x"]', '["guess", "x"] coeff: 0', 1, "every cost has coeff 0"),
+        ('"x"] }', '"x"] } layers { name: "f" type: "fc" size: 1 input: "x" }', 0, "'_f.w0' or 1"),
+        ('"x"] }', '"x"] } output_layer_names: "guess"', 0, "'cost' is trained but is no output"),
+        ("0.01", '0.01 learning_rate_schedule: "cosine" learning_rate_decay_a: 3', 0, "is now 0"),
+    ],
+)
+def test_a_run_says_when_it_learns_less_than_it_seems_to(paddle, old, new, status, message):
+    np.save(paddle.folder / "x.npy", np.ones((2, 2)))
+    paddle.write("net.pbtxt", REGRESSION.replace(old, new))
+    done = paddle.run("train", "--config=net.pbtxt", "--num_passes=2")
+    assert done.returncode == status and message in done.stderr, done.stderr
