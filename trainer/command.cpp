@@ -9,6 +9,7 @@
 #include <span>
 #include <system_error>
 
+#include "gserver/layers/reference.h"
 #include "trainer/console.h"
 #include "trainer/diagram.h"
 #include "trainer/dump_config.h"
@@ -19,6 +20,7 @@
 #include "trainer/version.h"
 #include "utils/error.h"
 #include "utils/layer_stack.h"
+#include "utils/plugin.h"
 #include "utils/suggest.h"
 
 namespace paddle {
@@ -74,6 +76,11 @@ std::vector<Subcommand> subcommands(const Host& host, Console& console) {
          mergeModel(words, host);
          return 0;
        }},
+      {"reference", "", "Print the reference of all layer types, as Markdown", "",
+       [](Words words) {
+         require(words.empty(), "expected: paddle reference");
+         return print(layerReference());
+       }},
       {"version", "", "Print the version, and what this build supports", "",
        [](Words words) {
          require(words.empty(), "expected: paddle version");
@@ -85,7 +92,7 @@ std::vector<Subcommand> subcommands(const Host& host, Console& console) {
 std::string overview(const std::vector<Subcommand>& all) {
   std::string text = "Usage: paddle COMMAND ...\n\n";
   for (const Subcommand& one : all) text += fmt::format("  {:<13} {}\n", one.name, one.summary);
-  return text + "\n`paddle COMMAND --help` describes one.\n";
+  return text + "\n`paddle COMMAND --help` describes one. Each also takes --plugin=LIBRARY.\n";
 }
 
 const Subcommand& find(const std::vector<Subcommand>& all, const std::string& name) {
@@ -99,6 +106,20 @@ const Subcommand& find(const std::vector<Subcommand>& all, const std::string& na
 
 bool asksForHelp(const std::string& word) {
   return word == "--help" || word == "-help" || word == "-h";
+}
+
+/// Loads each --plugin=LIBRARY, and returns the other words.
+std::vector<std::string> loadPlugins(Words words) {
+  constexpr std::string_view kFlag = "--plugin=";
+  std::vector<std::string> others;
+  for (const std::string& word : words) {
+    if (word.starts_with(kFlag)) {
+      loadPlugin(word.substr(kFlag.size()));
+    } else {
+      others.push_back(word);
+    }
+  }
+  return others;
 }
 
 int dispatch(Words words, const Host& host) {
@@ -122,7 +143,7 @@ int runCommand(const std::vector<std::string>& arguments, const Host& host) {
   static std::once_flag once;
   std::call_once(once, installCrashHandler);
   try {
-    return dispatch(arguments, host);
+    return dispatch(loadPlugins(arguments), host);
   } catch (const std::bad_alloc&) {
     std::fputs("paddle: error: out of memory\n", stderr);
   } catch (const std::exception& error) {

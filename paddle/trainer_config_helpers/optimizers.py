@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from paddle.trainer.config_parser.diagnostics import expect
+from paddle.trainer.config_parser.diagnostics import expect, warn
 from paddle.trainer.config_parser.options import Settings
 from paddle.trainer.config_parser.parameters import (
     default_decay_rate,
     default_gradient_clipping_threshold,
     default_momentum,
 )
-from paddle.trainer.config_parser.state import as_list
+from paddle.trainer.config_parser.state import as_list, current
 
 __all__ = [
     "AdaDeltaOptimizer",
@@ -151,6 +151,8 @@ def settings(
         warmup_samples=warmup_samples,
     )
     method = learning_method or MomentumOptimizer()
+    if current().has_weighted_layers and (regularization or getattr(method, "momentum", None)):
+        warn("momentum and regularization have no effect on the layers before settings()")
     expect(method, BaseSGDOptimizer, "learning_method", "one such as AdamOptimizer()").apply()
     for penalty in as_list(regularization or []):
         expect(penalty, BaseRegularization, "regularization", "L2Regularization(rate)").apply()

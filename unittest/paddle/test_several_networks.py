@@ -81,3 +81,9 @@ def test_a_plugin_network_trains_a_text_config(paddle, plugin):
     assert "unknown model type 'counting_nn'" in paddle.fail(*train)
     assert "cannot load the plug-in absent.so" in paddle.fail(*train, "--plugin=absent.so")
     assert "The network saw 8 rows" in paddle.succeed(*train, f"--plugin={plugin}").stderr
+
+
+def test_an_extension_module_adds_to_the_scope(paddle):
+    paddle.write("more.py", "def get_config_funcs(config):\n    return {'WIDTH': 7}\n")
+    paddle.write("net.py", 'Layer(name="x", type="data", size=WIDTH)')
+    assert "size: 7" in paddle.succeed("dump_config", "net.py", "extension_module_name=more").stdout

@@ -1,5 +1,6 @@
 """The `--config_args` of a config."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -35,6 +36,14 @@ def split_arguments(text: str) -> dict[str, str]:
 def warn_of_unread_arguments(state: ConfigState) -> None:
     for name in sorted(state.arguments.keys() - state.arguments_read - _FROM_THE_COMMAND):
         _core.warn_once(f"config argument {name!r} has no effect: the config never reads it")
+
+
+def extension_names() -> dict[str, Any]:
+    """What the module that the argument `extension_module_name` names adds to a config's scope."""
+    module = get_config_arg("extension_module_name", str, "")
+    if not module:
+        return {}
+    return dict(importlib.import_module(module).get_config_funcs(current().trainer))
 
 
 def get_config_arg(name: str, type: Callable[[Any], Any], default: Any = None) -> Any:

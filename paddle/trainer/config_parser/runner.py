@@ -7,7 +7,11 @@ from typing import Any
 from paddle import _core
 from paddle.trainer import _python2
 from paddle.trainer.config_parser import vocabulary
-from paddle.trainer.config_parser.arguments import split_arguments, warn_of_unread_arguments
+from paddle.trainer.config_parser.arguments import (
+    extension_names,
+    split_arguments,
+    warn_of_unread_arguments,
+)
 from paddle.trainer.config_parser.diagnostics import ConfigError, describe
 from paddle.trainer.config_parser.state import ConfigState, current, running
 
@@ -50,7 +54,7 @@ def _run_file(path: str, variables: Mapping[str, Any]) -> None:
         raise ConfigError(f"configs import each other more than {_MOST_NESTED_FILES} deep")
     with open(path, "rb") as file:
         code = compile(file.read(), path, "exec", dont_inherit=True)
-    scope = {name: getattr(vocabulary, name) for name in vocabulary.__all__}
+    scope = {name: getattr(vocabulary, name) for name in vocabulary.__all__} | extension_names()
     files.append(path)
     try:
         exec(code, {**scope, "Import": Import, "__file__": path, **variables})

@@ -28,6 +28,7 @@ class ConfigState:
         self.suffixes_names = False
         # The sub-models whose inputs have been listed.
         self.have_inputs: set[str] = set()
+        self.has_weighted_layers = False
         self.names_made: Counter[str] = Counter()
         self.default_device: int | None = None
         # The builder applies these to every parameter.
@@ -64,7 +65,9 @@ class ConfigState:
             for item in fields["inputs"]
         ]
         fields = {**fields, "name": self.full_name(fields["name"]), "inputs": inputs}
-        return self.builder.add_layer(given(device=self.default_device) | given(**fields))
+        added = self.builder.add_layer(given(device=self.default_device) | given(**fields))
+        self.has_weighted_layers |= any(item.input_parameter_name for item in added.inputs)
+        return added
 
     def finish(self) -> _core.Message:
         if self.sub_model != ROOT_MODEL:
