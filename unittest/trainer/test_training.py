@@ -133,10 +133,19 @@ def test_parameters_that_overflow_in_the_last_update_are_not_saved(project):
     assert project.saved() == []
 
 
-def test_bad_test_data_does_not_cost_the_trained_pass(project):
-    project.write_data(test=0)
-    assert "the test data has no samples" in project.fail()
-    assert project.saved() == ["pass-00000"]
+def test_bad_test_data_does_not_cost_the_trained_pass(paddle):
+    np.save(paddle.folder / "x.npy", np.ones((2, 2)))
+    paddle.write(
+        "feed.py",
+        """from paddle.trainer.PyDataProvider2 import *
+@provider(input_types=[dense_vector(2)])
+def rows(settings, name):
+    yield [1, 2, 3]""",
+    )
+    source = 'type: "py2" file_names: "a" load_data_module: "feed" load_data_object: "rows"'
+    paddle.write("net.pbtxt", re.sub("(test_data_config).*", rf"\1 {{ {source} }}", REGRESSION))
+    error = paddle.fail("train", "--config=net.pbtxt", "--save_dir=out")
+    assert "The last good checkpoint is out/pass-00000" in error
 
 
 def test_save_only_one_keeps_the_checkpoint_before_one_that_diverged(paddle):
