@@ -89,6 +89,7 @@ Tensor idsOf(const std::string& file, const StoredArray& array, int64_t range,
 }
 
 Tensor gatherRows(const Tensor& matrix, std::span<const int64_t> rows) {
+  if (rows.empty()) return matrix.rowRange(0, 0);
   const auto isGap = [](int64_t row, int64_t next) { return next != row + 1; };
   if (std::ranges::adjacent_find(rows, isGap) == rows.end()) {
     return matrix.rowRange(rows.front(), rows.back() + 1);

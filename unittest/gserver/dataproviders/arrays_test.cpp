@@ -108,6 +108,19 @@ class Arrays : public ::testing::Test {
   DataConfig data;
 };
 
+TEST_F(Arrays, GiveSlotsWithNoRowsOnceTheyHaveEndedInATestOfSeveralSources) {
+  add("a", countingFloats(2));
+  add("b", countingFloats(1));
+  DataConfig both;
+  both.set_type("multi");
+  for (const ArrayConfig& array : data.array()) {
+    *both.add_sub_data_configs()->add_array() = array;
+    model.add_sub_models()->add_input_layer_names(array.layer());
+  }
+  data = both;
+  EXPECT_THAT(passOf(*open({.batchSize = 2, .isTraining = false}), 0), ElementsAre(0, 1));
+}
+
 TEST_F(Arrays, ReadsEveryIdxType) {
   EXPECT_THAT(floats(idx(0x08, {1, 2}, "\x01\xFE")), ElementsAre(1, 254));
   EXPECT_THAT(floats(idx(0x09, {1, 2}, "\x01\xFE")), ElementsAre(1, -2));
