@@ -33,6 +33,7 @@ DEFINE_int32(log_period, 100, "Batches between progress lines; 0 prints none");
 DEFINE_int32(dot_period, 1, "Batches between dots; 0 prints none");
 DEFINE_bool(log_clipping, false, "Log each time a parameter's gradient is clipped");
 DEFINE_bool(log_error_clipping, false, "Log each time a layer's output gradient is clipped");
+DEFINE_string(predict_file, "", "A file for the rows that validation layers see in a pass");
 DEFINE_bool(show_layer_stat, false, "Log statistics of every layer's output, each batch");
 
 DEFINE_int32(saving_period, 1, "Save the passes whose number is a multiple of this, and the last");
@@ -75,7 +76,7 @@ std::vector<FlagGroup> flagGroups() {
       {"Speed", {"trainer_count", "optimize", "device", "profile"}},
       {"The log",
        {"log_period", "dot_period", "log_clipping", "log_error_clipping", "show_layer_stat",
-        "log_dir", "minloglevel"}},
+        "predict_file", "log_dir", "minloglevel"}},
       {"For --job=train",
        {"saving_period_by_batches", "save_only_one", "average_test_period",
         "show_parameter_stats_period"},
@@ -169,6 +170,7 @@ void readLog(Options& options) {
   options.showLayerStats = FLAGS_show_layer_stat;
   options.logClipping = FLAGS_log_clipping;
   options.logErrorClipping = FLAGS_log_error_clipping;
+  options.predictFile = FLAGS_predict_file;
 }
 
 void readSpeed(Options& options) {

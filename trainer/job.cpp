@@ -11,6 +11,7 @@
 #include "trainer/starting_point.h"
 #include "trainer/statistics.h"
 #include "utils/error.h"
+#include "utils/files.h"
 #include "utils/logging.h"
 
 namespace paddle {
@@ -74,6 +75,19 @@ ModelConfig withBeamSize(ModelConfig model, std::optional<int> beamSize) {
   return model;
 }
 
+/// The file is first written when a pass ends, which is too late to learn of a mistyped path.
+void checkPredictFile(const std::string& path, const ModelConfig& model) {
+  const auto validates = [](const LayerConfig& layer) {
+    return layer.type().ends_with("-validation");
+  };
+  if (std::ranges::none_of(model.layers(), validates)) {
+    return warnOnce("--predict_file has no effect: the model has no validation layer");
+  }
+  std::error_code unknown;
+  if (std::filesystem::is_regular_file(path, unknown)) return;
+  inContext("--predict_file", [&] { writeFile(path, ""); });
+}
+
 }  // namespace
 
 bool Job::hasTestData() const { return file.config().has_test_data_config(); }
@@ -83,10 +97,12 @@ std::unique_ptr<NeuralNetwork> Job::makeNetwork(uint64_t seed) const {
                                 .optimize = options.optimize,
                                 .trainable = options.job != JobKind::Test,
                                 .seed = seed,
-                                .logErrorClipping = options.logErrorClipping};
+                                .logErrorClipping = options.logErrorClipping,
+                                .predictFile = options.predictFile};
   const ModelConfig model = withBeamSize(file.config().model_config(), options.beamSize);
   auto network = inContext(file.path(), [&] { return paddle::makeNetwork(model, settings); });
   if (settings.trainable) inContext(file.path(), [&] { requireAbleToLearn(*network); });
+  if (!options.predictFile.empty()) checkPredictFile(options.predictFile, network->config());
   if (options.showLayerStats) keepLayerOutputs(*network);
   return network;
 }

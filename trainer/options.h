@@ -43,6 +43,7 @@ struct Options {
   int trainerId = 0;
 
   std::string logDir;
+  std::string predictFile;
   int logPeriod = 0;
   int dotPeriod = 0;
   int parameterStatsPeriod = 0;
