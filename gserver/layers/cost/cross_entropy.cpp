@@ -1,5 +1,7 @@
 #include "gserver/layers/cost/cross_entropy.h"
 
+#include <cmath>
+
 namespace paddle {
 namespace {
 
@@ -7,8 +9,63 @@ using E = const Expr&;
 
 void inferCrossEntropy(Inference& layer) {
   inferCost(layer);
+  acceptAnyWidth(layer, kPrediction);
   layer.expectIds(kLabel);
 }
+
+struct SelfNormMemo {
+  Tensor scores;
+  Tensor labels;
+  Tensor totals;
+  Operand weight;
+};
+
+/// Normalises the scores itself, and penalises a total far from 1, so that a trained model can do
+/// without the total.
+class SelfNormCrossEntropy final : public Cost<SelfNormMemo> {
+ public:
+  static void infer(Inference& layer) {
+    inferCrossEntropy(layer);
+    require(std::isfinite(layer.config.softmax_selfnorm_alpha()),
+            "softmax_selfnorm_alpha is {}; expected a finite number",
+            layer.config.softmax_selfnorm_alpha());
+  }
+
+  explicit SelfNormCrossEntropy(const Inference& layer)
+      : Cost(layer), alpha_(static_cast<float>(layer.config.softmax_selfnorm_alpha())) {}
+
+  SelfNormMemo forward(Forward& call) const override {
+    static const Formula kScore = Formula::of([](E score) { return score; });
+    static const Formula kCost = Formula::of([](E score, E total, E weight, E alpha) {
+      return weight * (log(total) - log(score) + alpha * square(log(total)));
+    });
+    const Tensor& scores = call[kPrediction];
+    SelfNormMemo memo{scores, call[kLabel], Tensor::empty(call.device(), {scores.rows(), 1}),
+                      weightOf(call)};
+    map(kScore, {scores}, {sumPerRow(memo.totals)});
+    map(kCost, {gatherColumns(scores, memo.labels), memo.totals, memo.weight, alpha_},
+        {call.newOutput(1)});
+    return memo;
+  }
+
+  void backward(const SelfNormMemo& memo, Backward& call) const override {
+    static const Formula kSlopes = Formula::of([](E score, E total, E weight, E alpha, E coeff) {
+      const Expr scale = coeff * weight;
+      return std::vector{-scale / score, scale * (1 + 2 * alpha * log(total)) / total};
+    });
+    static const Formula kSpread = Formula::of([](E slope) { return slope; });
+    if (!call.wants(kPrediction)) return;
+    const Tensor atLabel = gatherColumns(memo.scores, memo.labels);
+    const Tensor everywhere = Tensor::empty(atLabel.device(), atLabel.shape());
+    map(kSlopes, {atLabel, memo.totals, memo.weight, alpha_, coeff()}, {atLabel, everywhere});
+    const Target gradient = call.gradient(kPrediction);
+    map(kSpread, {perRow(everywhere)}, {gradient});
+    scatterAddColumns(atLabel, memo.labels, gradient.tensor);
+  }
+
+ private:
+  float alpha_;
+};
 
 const bool kRegistered = registerLayer({
     .name = "multi-class-cross-entropy",
@@ -20,6 +77,19 @@ const bool kRegistered = registerLayer({
     .role = LayerType::Role::Cost,
     .infer = inferCrossEntropy,
     .lower = lowerTo<CrossEntropy>,
+});
+
+const bool kSelfNormRegistered = registerLayer({
+    .name = "multi_class_cross_entropy_with_selfnorm",
+    .help = "Inputs: positive scores s, ids t, and perhaps a weight. With Z the sum of a row's "
+            "scores, the cost is -ln(s[t] / Z) + a (ln Z)^2, where a is `softmax_selfnorm_alpha` "
+            "(0.1).",
+    .fewestInputs = 2,
+    .mostInputs = 3,
+    .fields = {"coeff", "softmax_selfnorm_alpha"},
+    .role = LayerType::Role::Cost,
+    .infer = SelfNormCrossEntropy::infer,
+    .lower = lowerTo<SelfNormCrossEntropy>,
 });
 
 }  // namespace
