@@ -56,6 +56,7 @@ struct NeuralNetwork::State {
   Profile profile;
   Monitors monitors{config};
   uint64_t trainingStep = 0;
+  uint64_t testStep = 0;  // since the last training batch or the end of a pass
   std::optional<Batch> batch;
   std::optional<Frame> frame;
 
@@ -146,6 +147,7 @@ Arguments NeuralNetwork::forward(const Arguments& inputs, PassType pass) {
   State::Batch batch{.pass = pass,
                      .random = Random(state.options.seed).fork("batches").fork(state.trainingStep),
                      .awaitsBackward = pass != PassType::Test};
+  if (pass == PassType::Test) batch.random = batch.random.fork(state.testStep++);
   for (int i = 0; i < names.size(); ++i) {
     state.addInput(batch, state.layer(names[i]), inputs[i], false);
   }
@@ -158,6 +160,7 @@ Arguments NeuralNetwork::forward(const Arguments& inputs, PassType pass) {
   if (pass == PassType::Train) {
     state.frame->commitStatistics();
     ++state.trainingStep;
+    state.testStep = 0;
   }
 
   state.monitors.observe(pass,
@@ -251,6 +254,7 @@ void NeuralNetwork::eval(Evaluator& evaluator) {
 }
 
 void NeuralNetwork::onPassEnd() {
+  state_->testStep = 0;
   state_->monitors.finishPass(state_->options.predictFile);
   state_->frame.reset();
   state_->batch.reset();

@@ -122,6 +122,19 @@ TEST(NeuralNetwork, UsesTheStorageThatTheCallerSupplies) {
               ElementsAre(35, 42));
 }
 
+TEST(NeuralNetwork, DrawsAnewForEachTestBatchAndAlikeForEachTest) {
+  NeuralNetwork network(
+      parseModel(R"(layers { type: "data" size: 2 } layers { type: "sampling_id" })"));
+  const auto draw = [&] {
+    const Argument halves = dense(64, std::vector<float>(128, 0.5F));
+    return network.forward({halves}, PassType::Test)[0].value.toVector<int64_t>();
+  };
+  const std::vector<int64_t> first = draw();
+  EXPECT_NE(draw(), first);
+  network.onPassEnd();
+  EXPECT_EQ(draw(), first);
+}
+
 TEST(NeuralNetwork, NamesADataLayerThatIsReadButNotFed) {
   NeuralNetwork network(parseModel(kClassifier + std::string(R"(input_layer_names: "x")")));
   EXPECT_THAT(errorOf([&] {

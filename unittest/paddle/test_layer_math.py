@@ -89,3 +89,19 @@ def test_the_wrong_end_of_a_recurrent_layer_gets_a_warning(config):
     dump = config.dump(DATA + "a.reverse = True\noutputs(first_seq(a), last_seq(a))")
     assert "use first_seq" in dump.log
     assert "use last_seq" not in dump.log
+
+
+def test_low_level_keywords_that_are_not_fields(paddle):
+    paddle.write(
+        "net.py",
+        """
+Layer(name="x", type="data", size=2)
+Layer(name="a", type="clip", inputs="x", min=-1, max=3)
+Layer(name="b", type="featmap_expand", inputs="a", num_filters=2, as_row_vector=False)
+Layer(name="c", type="seqfirstins", inputs="b", stride=4)
+Layer(name="d", type="print", inputs="c", format="seen %s")""",
+    )
+    dump = paddle.succeed("dump_config", "net.py").stdout
+    for line in ["max: 3", '"as_col_vec"', "select_first: true", "seq_pool_stride: 4", '"seen %s"']:
+        assert line in dump
+    assert "bias" not in dump

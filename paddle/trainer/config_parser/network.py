@@ -24,6 +24,9 @@ __all__ = [
 ]
 
 
+_UNBIASED_UNLESS_ASKED = {"concat2", "max", "average", "seqlastins", "seqfirstins"}
+
+
 class Input:
     """One input of a layer. Keywords other than these are fields of its weight."""
 
@@ -80,7 +83,7 @@ def Layer(
 ) -> None:
     """Adds a layer. Keywords other than these are fields of LayerConfig."""
     if bias is None:
-        bias = _core.can_have_bias(type) and type != "concat2"
+        bias = _core.can_have_bias(type) and type not in _UNBIASED_UNLESS_ASKED
     if not isinstance(bias, Bias) and expect(bias, bool, "bias", "True, False or a Bias"):
         bias = Bias()
     items, operator_confs = spread_operators(as_list(inputs))
@@ -93,7 +96,22 @@ def Layer(
         "bias": isinstance(bias, Bias),
         "bias_attr": with_initial_defaults(bias.fields) if isinstance(bias, Bias) else None,
     }
-    current().add_layer(layer | fields)
+    current().add_layer(_in_config_terms(layer | fields))
+
+
+def _in_config_terms(layer: Fields) -> Fields:
+    """Translates the keywords of v1 that are not fields of LayerConfig."""
+    if layer["type"] == "seqfirstins":
+        layer.update(type="seqlastins", select_first=True)
+    if layer["type"] == "clip" and layer["inputs"]:
+        bounds = {end: layer.pop(end) for end in ("min", "max") if end in layer}
+        layer["inputs"][0]["clip_conf"] = bounds
+    if not layer.pop("as_row_vector", True):
+        layer["user_arg"] = "as_col_vec"
+    for keyword, field in [("stride", "seq_pool_stride"), ("format", "user_arg")]:
+        if keyword in layer:
+            layer[field] = layer.pop(keyword)
+    return layer
 
 
 def _input_fields(item: str | Input) -> Fields:
