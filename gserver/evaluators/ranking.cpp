@@ -67,8 +67,10 @@ double reciprocalRank(List list, int64_t depth) {
   const double relevant = relevantIn(tie);
   double total = 0;
   double noneYet = 1;
-  auto left = static_cast<double>(tie.size());
-  for (int64_t place = first - list.begin(); place < depth && left >= relevant; ++place, --left) {
+  const int64_t start = first - list.begin();
+  for (int64_t place = start; place < depth; ++place) {
+    const auto left = static_cast<double>(std::ssize(tie) - (place - start));
+    if (left < relevant) break;
     total += noneYet * relevant / left / static_cast<double>(place + 1);
     noneYet *= 1 - relevant / left;
   }

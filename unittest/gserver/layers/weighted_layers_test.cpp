@@ -62,6 +62,19 @@ TEST(Projections, StandSideBySideInConcat2) {
   EXPECT_EQ(outputOf(network, {sparse(3, {0, 2}, {2, 0}, {3, 1})}), want);
 }
 
+TEST(Projections, OnlyIdentityRunsOnAcrossTheRowsOfConcat2) {
+  const auto outputFor = [](const std::string& type) {
+    PresetNetwork network(data("x", 2) + R"(layers { name: "y" type: "concat2"
+        inputs { proj_conf { type: "scaling" } }
+        inputs { proj_conf { type: ")" +
+                              type + R"(" output_size: 2 } } })",
+                          {{"_y.w0", {10}}});
+    return outputOf(network, {dense(2, {1, 2, 3, 4})});
+  };
+  EXPECT_THAT(outputFor("identity_offset"), ElementsAre(10, 20, 1, 2, 30, 40, 3, 4));
+  EXPECT_THAT(outputFor("identity"), ElementsAre(10, 20, 1, 2, 33, 44, 0, 0));
+}
+
 TEST(Mixed, AddsOperatorsToProjectionsAndKeepsTheSequencesOfItsFirstInput) {
   PresetNetwork network(data("a", 2) + data("b", 2) + R"(layers { type: "mixed"
       inputs { input_layer_name: "a" }
