@@ -48,7 +48,7 @@ bool isWhole(const fs::path& folder) {
 std::optional<fs::path> folderToResume(const fs::path& saveDir, int pass) {
   if (isWhole(interruptedFolder(saveDir, pass))) return interruptedFolder(saveDir, pass);
   if (pass == 0) return std::nullopt;
-  const fs::path previous = passFolder(saveDir, pass - 1);
+  fs::path previous = passFolder(saveDir, pass - 1);
   if (isWhole(previous)) return previous;
 
   // With --save_only_one, a save from inside the pass may be all that is left.

@@ -185,6 +185,7 @@ void ParameterTable::store(const ParameterConfig& parameter) {
 
 std::vector<std::string> ParameterTable::names() const {
   std::vector<std::string> known;
+  known.reserve(parameters_.size());
   for (const ParameterConfig& parameter : parameters_) known.push_back(parameter.name());
   return known;
 }

@@ -1,6 +1,6 @@
 #include "gserver/machines/plan.h"
 
-#include <algorithm>
+#include <ranges>
 
 #include "gserver/machines/layer_names.h"
 #include "proto/model_config.pb.h"
@@ -23,6 +23,7 @@ void nameStep(Plan::Step& step, const ModelConfig& model, Profile& profile) {
 
 void markGradients(Plan& plan) {
   std::vector<bool> awaitsUse;
+  awaitsUse.reserve(plan.values.size());
   for (const Graph::Value& value : plan.values) {
     awaitsUse.push_back(value.parameter != nullptr && !value.parameter->isStatic());
   }
@@ -46,11 +47,11 @@ void markGradients(Plan& plan) {
 void markLastReads(Plan& plan) {
   std::vector<bool> isNeededLater(plan.values.size());
   for (const auto& [name, value] : plan.kept) isNeededLater[value] = true;
-  for (auto step = plan.steps.rbegin(); step != plan.steps.rend(); ++step) {
-    const std::vector<ValueId>& operands = step->node.operands;
-    step->isLastRead.resize(operands.size());
+  for (Plan::Step& step : std::views::reverse(plan.steps)) {
+    const std::vector<ValueId>& operands = step.node.operands;
+    step.isLastRead.resize(operands.size());
     for (size_t i = operands.size(); i-- > 0;) {
-      step->isLastRead[i] = !isNeededLater[operands[i]];
+      step.isLastRead[i] = !isNeededLater[operands[i]];
       isNeededLater[operands[i]] = true;
     }
   }

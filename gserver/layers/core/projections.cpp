@@ -69,9 +69,9 @@ ValueId addWeightedStep(LayerPtr step, int input, Lowering& graph) {
 }
 
 template <bool kTransposed>
-ProjectionType matrixProjection(std::string help) {
+ProjectionType matrixProjection(const char* help) {
   return {
-      .help = std::move(help),
+      .help = help,
       .ownSize = statedSize,
       .infer =
           [](Inference& layer, int input, int64_t outputSize) {
@@ -174,9 +174,9 @@ ProjectionType sliceProjection() {
 }
 
 template <bool kEachColumn>
-ProjectionType scalingProjection(std::string help) {
+ProjectionType scalingProjection(const char* help) {
   return {
-      .help = std::move(help),
+      .help = help,
       .ownSize = sizeOfInput,
       .infer =
           [](Inference& layer, int input, int64_t outputSize) {

@@ -75,6 +75,18 @@ TEST(Projections, OnlyIdentityRunsOnAcrossTheRowsOfConcat2) {
   EXPECT_THAT(outputFor("identity"), ElementsAre(10, 20, 1, 2, 33, 44, 0, 0));
 }
 
+TEST(Projections, TransFcReadsItsWeightsGradientAcrossTheRowsOfConcat2) {
+  PresetNetwork network(data("x", 1) + R"(layers { name: "y" type: "concat2"
+      inputs { proj_conf { type: "trans_fc" output_size: 1 } }
+      inputs { proj_conf { type: "identity_offset" } } })",
+                        {{"_y.w0", {3}}});
+  EXPECT_THAT(network.forward({dense(2, {1, 10})}, PassType::Train)[0].value.toVector<float>(),
+              ElementsAre(3, 1, 30, 10));
+  network.setOutputGrad({dense(2, {1, 2, 3, 4}).value});
+  network.backward();
+  EXPECT_THAT(parameterNamed(network, "_y.w0").gradient().sum().toVector<float>(), ElementsAre(21));
+}
+
 TEST(Mixed, AddsOperatorsToProjectionsAndKeepsTheSequencesOfItsFirstInput) {
   PresetNetwork network(data("a", 2) + data("b", 2) + R"(layers { type: "mixed"
       inputs { input_layer_name: "a" }
