@@ -65,7 +65,7 @@ void logParameterStatistics(Parameter& parameter) {
 void logLayerStatistics(NeuralNetwork& network) {
   for (const std::string& layer : layersWithOutput(network.config())) {
     const Argument output = network.getLayerOutput(layer);
-    if (!output.isDense()) continue;
+    if (!output.isDense() || output.rows() == 0) continue;
     const Summary summary = summarize(output.value);
     // PaddlePaddle's line has the variance under "std".
     LOG(INFO) << fmt::format("The output state of {}: mean={:g}, std={:g}, min={:g}, max={:g}",

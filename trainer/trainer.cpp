@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "gserver/layers/definition.h"
 #include "parameter/state_file.h"
 #include "proto/trainer_config.pb.h"
 #include "trainer/pass_folder.h"
@@ -90,6 +91,11 @@ void Trainer::restoreProgress(StateReader& state) {
           pass_);
   network_.setTrainingStep(state.readInteger("trainer/step"));
   report_.restore(state);
+  for (const LayerConfig& layer : network_.config().layers()) {
+    if (report_.batches() == 0 || layerTypes().get(layer.type()).makeMonitor == nullptr) continue;
+    warnOnce(fmt::format("for pass {}, layer '{}' reports only on the batches from here on", pass_,
+                         layer.name()));
+  }
   updater_.restore(state);
 }
 

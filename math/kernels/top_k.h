@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cmath>
+
 #include "math/kernels/rows_of.h"
 
 namespace paddle {
@@ -29,8 +31,8 @@ struct TopKOfRow {
   PADDLE_HOST_DEVICE static bool comesBefore(const float* x, int64_t a, int64_t b) {
     if (x[a] < x[b]) return false;
     if (x[a] > x[b]) return true;
-    const bool aIsNumber = x[a] == x[a];
-    const bool bIsNumber = x[b] == x[b];
+    const bool aIsNumber = x[a] >= -INFINITY;
+    const bool bIsNumber = x[b] >= -INFINITY;
     return aIsNumber == bIsNumber ? a < b : aIsNumber;
   }
 

@@ -89,7 +89,10 @@ class BlockBuilder::Format {
 
   int64_t weightOf(const py::list& values) const {
     if (!hasWeights()) return 1;
-    const py::object result = weigh_(values);
+    py::object result = weigh_(values);
+    // Under Python 2, `len(words) / 2` was an int.
+    if (py::isinstance<py::float_>(result))
+      result = py::module_::import("math").attr("floor")(result);
     const int64_t weight =
         PyIndex_Check(result.ptr()) != 0 ? PyNumber_AsSsize_t(result.ptr(), nullptr) : -1;
     if (PyErr_Occurred() != nullptr) throw py::error_already_set();

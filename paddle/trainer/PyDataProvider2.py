@@ -83,9 +83,11 @@ def dense_vector(dim: int, seq_type: int = SequenceType.NO_SEQUENCE) -> InputTyp
     return InputType(dim, seq_type, DataType.Dense)
 
 
-def integer_value(dim: int, seq_type: int = SequenceType.NO_SEQUENCE) -> InputType:
-    """A row is one id, from 0 to `dim` - 1."""
-    return InputType(dim, seq_type, DataType.Index)
+def integer_value(
+    dim: int = 0, seq_type: int = SequenceType.NO_SEQUENCE, *, value_range: int | None = None
+) -> InputType:
+    """A row is one id, from 0 to `dim` - 1. `value_range` is another name for `dim`."""
+    return InputType(dim if value_range is None else value_range, seq_type, DataType.Index)
 
 
 def sparse_binary_vector(dim: int, seq_type: int = SequenceType.NO_SEQUENCE) -> InputType:

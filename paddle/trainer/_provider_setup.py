@@ -90,7 +90,8 @@ def describe(error: BaseException, trace: TracebackType | None) -> str:
 
 def _is_ours(file: str) -> bool:
     is_import = file == importlib.__file__ or file.startswith("<frozen importlib")
-    return is_import or Path(file).is_relative_to(_PACKAGE)
+    is_generated = file == "<string>"  # a dataclass's methods
+    return is_import or is_generated or Path(file).is_relative_to(_PACKAGE)
 
 
 def _logger() -> logging.Logger:

@@ -35,6 +35,10 @@ class LayerOutput:
         self.reverse = reverse
 
     @property
+    def full_name(self) -> str:
+        return current().full_name(self.name)
+
+    @property
     def height(self) -> int:
         return current().builder.shape_of(self.name).height
 

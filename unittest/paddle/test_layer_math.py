@@ -105,3 +105,17 @@ Layer(name="d", type="print", inputs="c", format="seen %s")""",
     for line in ["max: 3", '"as_col_vec"', "select_first: true", "seq_pool_stride: 4", '"seen %s"']:
         assert line in dump
     assert "bias" not in dump
+
+
+def test_habits_of_old_configs(paddle):
+    paddle.write(
+        "net.py",
+        """from paddle.trainer_config_helpers import *
+from paddle.trainer.PyDataProvider2 import integer_value_sequence
+x = data_layer("x", integer_value_sequence(value_range=3).dim)
+both = concat_layer(map(lambda size: fc_layer(x, size), [1, 2]), name="both")
+logger.info("%s has size %d", both.full_name, both.size)""",
+    )
+    assert "both has size 3" in paddle.succeed("dump_config", "net.py").stderr
+    paddle.write("net.py", 'Input("x", format="csr", nnz=3)')
+    assert "cannot store weights in a sparse format" in paddle.fail("dump_config", "net.py")

@@ -67,7 +67,8 @@ def test_the_log_can_be_copied_or_silenced(project):
     log = project.train("--log_dir=logs")
     copy = next((project.folder / "logs").glob("paddle.log.*")).read_text()
     assert project.reports(copy) == project.reports(log) != []
-    assert project.train("--minloglevel=1") == ""
+    assert project.train("--minloglevel=1", "--save_dir=quiet") == ""
+    assert "out/pass-00000 is from an earlier run" in project.train("--minloglevel=1")
 
 
 @pytest.fixture

@@ -101,7 +101,7 @@ def test_checkgrad_passes_a_right_network_with_kinks_and_flat_parameters(project
     assert "original cost=" in log and len(lines) == 10 and "***" not in log
 
 
-@pytest.mark.parametrize("coeff", [0.9, 1.1, 0])
+@pytest.mark.parametrize("coeff", [0.9, 1.1, 1e-9])
 def test_checkgrad_fails_when_the_gradient_is_not_that_of_the_cost(project, coeff):
     project.write_config(cost=f"coeff: {coeff}")
     log = project.fail("--job=checkgrad")

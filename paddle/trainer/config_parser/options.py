@@ -1,12 +1,19 @@
 """How to train: the low-level settings."""
 
+import logging
 from typing import Any
 
 from paddle import _core
 from paddle.trainer.config_parser.diagnostics import warn
 from paddle.trainer.config_parser.state import current, given
 
-__all__ = ["Settings", "cluster_config"]
+__all__ = ["Settings", "cluster_config", "logger"]
+
+# Old configs log through this name.
+logger = logging.getLogger("paddle.config")
+logger.addHandler(logging.StreamHandler())
+logger.setLevel(logging.INFO)
+logger.propagate = False
 
 
 def Settings(

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from paddle import _core
-from paddle.trainer.config_parser.diagnostics import warn
+from paddle.trainer.config_parser.diagnostics import ConfigError, warn
 from paddle.trainer.config_parser.state import Fields, as_list, current, given
 
 __all__ = [
     "Parameter",
     "ParameterHook",
+    "default_compact_func",
     "default_decay_rate",
     "default_gradient_clipping_threshold",
     "default_initial_mean",
@@ -20,6 +21,9 @@ __all__ = [
     "default_num_batches_regularization",
     "default_update_hooks",
 ]
+
+
+_NO_SPARSE_WEIGHTS = "this version cannot store weights in a sparse format"
 
 
 def with_initial_defaults(fields: Fields) -> Fields:
@@ -37,6 +41,8 @@ def parameter_fields(
     **fields: Any,
 ) -> Fields:
     """The ParameterConfig that the keywords of a call ask for."""
+    if "nnz" in fields or "format" in fields:
+        raise ConfigError(_NO_SPARSE_WEIGHTS)
     if initializer is not None:
         warn("initializer has no effect; load the values with --init_model_path instead")
     hooks = None if update_hooks is None else as_list(update_hooks)
@@ -64,6 +70,11 @@ def _set_update_default(**field: Any) -> None:
     state = current()
     state.builder.set_parameter_defaults(state.update_defaults | field)
     state.update_defaults.update(field)
+
+
+def default_compact_func(val: object) -> None:
+    if val is not None:
+        raise ConfigError(_NO_SPARSE_WEIGHTS)
 
 
 def default_initial_mean(val: float) -> None:

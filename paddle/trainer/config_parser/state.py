@@ -103,5 +103,5 @@ def given(**fields: Any) -> Fields:
 
 
 def as_list(items: object) -> list[Any]:
-    """For the many arguments that take one item or several."""
-    return list(items) if isinstance(items, list | tuple) else [items]
+    """For the many arguments that take one item or several. In Python 2 `map` gave a list."""
+    return list(items) if isinstance(items, list | tuple | Iterator) else [items]

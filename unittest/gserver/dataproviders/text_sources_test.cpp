@@ -34,6 +34,7 @@ std::vector<Batch> readPass(DataProvider& provider, int pass = 0) {
 
 std::vector<Values> valuesOf(const std::vector<Batch>& batches, size_t slot) {
   std::vector<Values> values;
+  values.reserve(batches.size());
   for (const Batch& batch : batches) values.push_back(batch.slots.at(slot).value.toVector<float>());
   return values;
 }

@@ -34,6 +34,7 @@ Argument slotOf(Slot slot, int64_t begin, int64_t end) {
     return inSequences(ids(draws), offsets);
   }
   std::vector<float> values;
+  values.reserve(draws.size());
   for (const int64_t draw : draws) values.push_back(float(draw) / 10);
   return inSequences({Tensor::of(values).reshaped({offsets.back(), width})}, offsets);
 }
