@@ -91,8 +91,9 @@ class BlockBuilder::Format {
     if (!hasWeights()) return 1;
     py::object result = weigh_(values);
     // Under Python 2, `len(words) / 2` was an int.
-    if (py::isinstance<py::float_>(result))
-      result = py::module_::import("math").attr("floor")(result);
+    if (py::isinstance<py::float_>(result) && result.attr("is_integer")().cast<bool>()) {
+      result = py::int_(result);
+    }
     const int64_t weight =
         PyIndex_Check(result.ptr()) != 0 ? PyNumber_AsSsize_t(result.ptr(), nullptr) : -1;
     if (PyErr_Occurred() != nullptr) throw py::error_already_set();

@@ -37,8 +37,8 @@ TEST(Map, EveryOperationAgreesWithLibmOnSpecialValues) {
       const auto op = static_cast<Op>(code);
       const Tensor got = Tensor::of(a);
       map(Formula({Expr(op, {Expr::input(0), Expr::input(1), 0.5F})}), {got, Tensor::of(b)}, {got});
-      std::vector<float> want;
-      for (size_t i = 0; i < a.size(); ++i) want.push_back(apply(op, a[i], b[i], 0.5F));
+      std::vector<float> want(a.size());
+      for (size_t i = 0; i < a.size(); ++i) want[i] = apply(op, a[i], b[i], 0.5F);
       EXPECT_TRUE(allClose(got, Tensor::of(want), 1e-6F)) << "operation " << code;
     }
   });
