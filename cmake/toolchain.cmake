@@ -14,7 +14,8 @@ string(APPEND CMAKE_CXX_FLAGS " -Wall -Wextra -Wno-missing-field-initializers -W
 
 set(PADDLE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 if(PADDLE_SANITIZE)
-  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -DNDEBUG -D_GLIBCXX_ASSERTIONS")
+  # Optimising instrumented code doubles the build; only math/ needs it.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1 -DNDEBUG -D_GLIBCXX_ASSERTIONS")
   string(APPEND CMAKE_CXX_FLAGS " -fsanitize=${PADDLE_SANITIZE} -fno-sanitize-recover=all")
 endif()
 

@@ -3,6 +3,10 @@ paddle_folder(math LIBRARIES DNNL::dnnl hwy::hwy OpenBLAS OpenMP::OpenMP_CXX)
 target_compile_definitions(paddle_math PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
+if(PADDLE_SANITIZE)
+  target_compile_options(paddle_math PRIVATE -O1)
+endif()
+
 # Nothing loads this library yet: it proves that the formula evaluator compiles for a GPU.
 option(PADDLE_CUDA "Compile the CUDA kernels, with nvcc" OFF)
 if(PADDLE_CUDA)

@@ -5,9 +5,6 @@ add_custom_target(unit_tests)
 # One binary for each folder of the engine.
 foreach(folder utils math parameter gserver trainer)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(NOT sources)
-    continue()
-  endif()
   add_executable(${folder}_test ${sources})
   target_link_libraries(${folder}_test PRIVATE paddle hwy::hwy GTest::gmock GTest::gtest_main)
   target_compile_options(${folder}_test PRIVATE -O0)  # compiles in a third of the time
@@ -15,6 +12,8 @@ foreach(folder utils math parameter gserver trainer)
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
   add_dependencies(unit_tests ${folder}_test)
 endforeach()
+
+target_precompile_headers(gserver_test PRIVATE gserver/network_support.h)
 
 # The `paddle` command, run as a user would.
 add_test(NAME command COMMAND Python3::Interpreter -B -m pytest -q
