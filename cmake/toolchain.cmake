@@ -19,6 +19,11 @@ if(PADDLE_SANITIZE)
   string(APPEND CMAKE_CXX_FLAGS " -fsanitize=${PADDLE_SANITIZE} -fno-sanitize-recover=all")
 endif()
 
+find_program(LLD ld.lld)
+if(LLD)
+  add_link_options($<$<LINK_LANGUAGE:CXX>:-fuse-ld=lld>)  # links in a fifth of the time
+endif()
+
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "math/ragged.h"
@@ -17,6 +19,8 @@ struct Argument {
   Ragged sequences;
   Ragged subSequences;
   SparseRows sparse;
+  /// Set where the ids stand for string keys: each is a position in this list.
+  std::shared_ptr<const std::vector<std::string>> texts;
 
   bool isDense() const { return value && value.type() == DType::Float32; }
   bool holdsIds() const { return value && value.type() == DType::Int64; }
@@ -33,7 +37,8 @@ struct Argument {
   Argument with(Tensor other) const { return {std::move(other), sequences, subSequences}; }
   Argument with(SparseRows other) const { return {{}, sequences, subSequences, std::move(other)}; }
   Argument to(Device& device) const {
-    return {value.to(device), sequences.to(device), subSequences.to(device), sparse.to(device)};
+    return {value.to(device), sequences.to(device), subSequences.to(device), sparse.to(device),
+            texts};
   }
 };
 

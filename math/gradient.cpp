@@ -13,8 +13,21 @@ Target Gradient::next() {
 
 void Gradient::add(const Tensor& contribution) { copy(contribution, next()); }
 
+void Gradient::absorb(Gradient& other) {
+  if (other.written_) add(other.sum_);
+  for (RowContribution& contribution : other.rows_) addRows(std::move(contribution));
+  other.clear();
+}
+
 const Tensor& Gradient::sum() {
   if (!written_) fill(next().tensor, 0);
+  for (const auto& [values, ids, pattern] : std::exchange(rows_, {})) {
+    if (pattern) {
+      addTransposedProduct(pattern, values, sum_);
+    } else {
+      scatterAddRows(values, ids, sum_);
+    }
+  }
   return sum_;
 }
 

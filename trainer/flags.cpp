@@ -8,6 +8,7 @@
 #include <cmath>
 #include <limits>
 
+#include "math/cpu/threads.h"
 #include "math/tensor.h"
 #include "trainer/flag_parser.h"
 #include "trainer/ignored_flags.h"
@@ -174,7 +175,6 @@ void readLog(Options& options) {
 }
 
 void readSpeed(Options& options) {
-  constexpr int kMostThreads = 1024;
   options.threads = within("trainer_count", FLAGS_trainer_count, 0, kMostThreads);
   options.optimize = FLAGS_optimize;
   options.profile = FLAGS_profile;

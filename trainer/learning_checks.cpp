@@ -9,10 +9,6 @@
 namespace paddle {
 namespace {
 
-bool isCost(const LayerConfig& layer) {
-  return layerTypes().get(layer.type()).role == LayerType::Role::Cost;
-}
-
 int64_t trainableCount(const NeuralNetwork& network) {
   return std::ranges::count_if(network.getParameters(),
                                [](const auto& parameter) { return !parameter->isStatic(); });

@@ -5,8 +5,10 @@
 
 #include <array>
 #include <atomic>
+#include <charconv>
 #include <csignal>
 #include <cstring>
+#include <utility>
 
 namespace paddle {
 namespace {
@@ -19,6 +21,7 @@ struct Stack {
   struct Entry {
     const char* stage;
     const char* layer;
+    int64_t step;
   };
   std::array<Entry, kDeepestShown> entries{};
   std::atomic<int> depth = 0;
@@ -30,7 +33,13 @@ struct Stack {
     const int shown = std::min(depth.load(), kDeepestShown);
     if (shown > 0) write("Layer stack trace, innermost first:");
     for (int i = shown - 1; i >= 0; --i) {
-      for (const char* part : {"\n  ", entries[i].stage, " of ", entries[i].layer}) write(part);
+      for (const char* part : {"\n  ", entries[i].stage, " of "}) write(part);
+      if (entries[i].step >= 0) {
+        std::array<char, 24> digits{};
+        std::to_chars(digits.data(), &digits.back(), entries[i].step);
+        for (const char* part : {"step ", std::as_const(digits).data(), " of "}) write(part);
+      }
+      write(entries[i].layer);
     }
   }
 };
@@ -77,10 +86,10 @@ void onFatalSignal(int signal, siginfo_t* info, void* context) {
 
 }  // namespace
 
-LayerScope::LayerScope(const char* stage, const char* layer) {
+LayerScope::LayerScope(const char* stage, const char* layer, int64_t step) {
   Stack& stack = ownStack();
   const int depth = stack.depth.load(std::memory_order_relaxed);
-  if (depth < kDeepestShown) stack.entries[depth] = {stage, layer};
+  if (depth < kDeepestShown) stack.entries[depth] = {stage, layer, step};
   stack.depth.store(depth + 1, std::memory_order_release);
 }
 

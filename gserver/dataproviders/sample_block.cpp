@@ -93,7 +93,7 @@ Argument toArgument(const Column& column) {
     std::vector<int64_t> firstRows = levels[0];
     for (int64_t& offset : firstRows) offset = levels[1][offset];
     slot.sequences = Ragged(firstRows);
-    slot.subSequences = Ragged(levels[1]);
+    slot.subSequences = Ragged(levels[1]).withSampleStarts(levels[0]);
   }
   return slot;
 }

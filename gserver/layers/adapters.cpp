@@ -8,6 +8,8 @@ namespace {
 /// Hands its operand on, perhaps in another form, and the gradient back.
 class Adapter : public LayerWith<NoMemo> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   void backward(const NoMemo& /*memo*/, Backward& call) const final {
     copy(call.outputGradient, call.gradient(0));
   }

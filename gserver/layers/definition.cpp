@@ -43,6 +43,10 @@ bool registerLayer(const LayerType& type) {
   return registry().add(type.name, type);
 }
 
+bool isCost(const LayerConfig& layer) {
+  return layerTypes().get(layer.type()).role == LayerType::Role::Cost;
+}
+
 Inference infer(const LayerConfig& config, std::vector<ValueShape> inputs) {
   const LayerType& type = layerTypes().get(config.type());
   Inference layer{.config = config, .inputs = std::move(inputs)};

@@ -46,6 +46,7 @@ struct LayerType {
 /// Holds each type under its name and under each alias.
 const Registry<LayerType>& layerTypes();
 bool registerLayer(const LayerType& type);
+bool isCost(const LayerConfig& layer);
 
 /// The `lower` of a type that is the one step `Step`, made from the Inference, whose operands are
 /// the inputs, the weights, and then the bias if the type adds its own.

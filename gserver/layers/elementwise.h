@@ -44,6 +44,8 @@ struct ElementwiseRule {
 /// The step that applies a rule. It works in place whenever backward does not need the input.
 class Elementwise final : public LayerWith<std::vector<Operand>> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   /// The operands and then the output; empty where the gradients do not read them.
   using Memo = std::vector<Operand>;
 

@@ -66,6 +66,9 @@ class ErrorClipping final : public LayerWith<NoMemo> {
   explicit ErrorClipping(const LayerConfig& config)
       : name_(config.name()), threshold_(static_cast<float>(config.error_clipping_threshold())) {}
 
+  Reach reach() const override { return Reach::Row; }
+  bool actsAtEachStep() const override { return true; }
+
   LayoutNeeds layoutNeeds() const override { return {LayoutNeeds::Kind::Keeps}; }
 
   NoMemo forward(Forward& call) const override {

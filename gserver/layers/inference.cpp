@@ -29,6 +29,13 @@ const ValueShape& Inference::dense(int input) const {
   return inputs[input];
 }
 
+void Inference::expectSequence(int input, int levels) const {
+  const int found = inputs[input].sequenceLevels;
+  require(found == ValueShape::kUnknownLevels || found >= levels, "input '{}' is {}; expected {}",
+          inputName(input), found == 0 ? "no sequence" : "a plain sequence",
+          levels == 1 ? "a sequence" : "a nested one");
+}
+
 void Inference::expectIds(int input) const {
   const ValueShape::Kind kind = inputs[input].kind;
   require(kind == ValueShape::Kind::Ids || kind == ValueShape::Kind::Unknown,

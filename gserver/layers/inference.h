@@ -1,7 +1,9 @@
 #pragma once
 
 #include <initializer_list>
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "gserver/layers/value_shape.h"
@@ -43,6 +45,8 @@ struct Inference {
 
   /// Its `sequenceLevels` start as those of input 0.
   ValueShape output;
+  /// Its other outputs, which a reader asks for by `input_layer_argument`.
+  std::map<std::string, ValueShape> moreOutputs;
   /// A sparse input reaches the layer as its dense equivalent, and one whose width varies is
   /// checked against its size, unless the rule says here that the layer can do better.
   struct Tolerance {
@@ -63,6 +67,8 @@ struct Inference {
   /// An Error if the input is ids.
   const ValueShape& dense(int input) const;
   void expectIds(int input) const;
+  /// An Error if the data shows that the input has fewer levels of sequences: 1, or 2 for nested.
+  void expectSequence(int input, int levels = 1) const;
   void expectSize(int input, int64_t size, std::string_view why) const;
 };
 

@@ -21,6 +21,14 @@ struct LayoutNeeds {
   int64_t outputChannels = 0;  ///< for Chooses
 };
 
+/// What a row of a layer's outputs, and of its operands' gradients, can depend on beside weights.
+/// The less, the more freely a plan can move the layer out of a loop, or split the batch.
+enum class Reach : uint8_t {
+  Row,     ///< that row of each operand; and the output has the sequences of operand 0
+  Sample,  ///< that sample of each operand
+  Batch,   ///< anything: other samples, their order, random draws or the log
+};
+
 /// One step of a plan. It is immutable and remembers nothing about a call, so one object can serve
 /// any number of batches, threads and time steps. Derive from LayerWith.
 class Layer {
@@ -34,6 +42,12 @@ class Layer {
   virtual bool hasGradient() const { return true; }
   /// Whether the frame should insist that all inputs have as many rows.
   virtual bool worksRowByRow() const { return true; }
+
+  virtual Reach reach() const { return Reach::Batch; }
+  /// In a loop it must run for every step, even on operands that never change.
+  virtual bool actsAtEachStep() const { return isCost(); }
+  /// The outputs after the first go in `Forward::moreOutputs`.
+  virtual int outputCount() const { return 1; }
 
   virtual std::any runForward(Forward& call) const = 0;
   virtual void runBackward(const std::any& memo, Backward& call) const = 0;

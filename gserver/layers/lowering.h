@@ -2,11 +2,14 @@
 
 #include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "gserver/layers/layer.h"
 
 namespace paddle {
+
+class Parameter;
 
 /// A value in a plan's graph.
 using ValueId = int;
@@ -21,7 +24,12 @@ class Lowering {
   virtual ValueId weight(int index) = 0;
   /// The bias, if the layer has one and its type `addsOwnBias`.
   virtual std::optional<ValueId> bias() = 0;
-  /// Adds a step, and returns its output.
+  /// For a step that needs more of its weight than the values, such as their pattern.
+  virtual const Parameter& parameter(int index) = 0;
+  /// Lets other layers read `value` by giving this `input_layer_argument`. The shape rule lists it
+  /// in `Inference::moreOutputs`.
+  virtual void nameOutput(const std::string& argument, ValueId value) = 0;
+  /// Adds a step, and returns its output. Any further outputs have the numbers that follow.
   virtual ValueId add(LayerPtr layer, std::vector<ValueId> operands) = 0;
 
   /// The sum of `term(0)` to `term(count - 1)`, which have equal sizes.

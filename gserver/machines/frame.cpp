@@ -1,57 +1,51 @@
 #include "gserver/machines/frame.h"
 
 #include "gserver/layers/weights_first.h"
-#include "utils/error.h"
+#include "gserver/machines/row_checks.h"
 #include "utils/layer_stack.h"
 
 namespace paddle {
 namespace {
 
-/// Runs one stage of one step under its timer, with the step on the layer stack.
+/// Runs one stage of one step with the step on the layer stack, and under a timer if there is one.
 template <class Action>
-void runStage(const char* stage, const Plan::Step& step, Timer& timer, const Action& action) {
+void runStage(const char* stage, const Plan::Step& step, Timer* timer, const Action& action) {
   const LayerScope scope(stage, step.label.c_str());
   const Stopwatch stopwatch;
-  try {
-    action();
-  } catch (const std::exception& error) {
-    fail("{}\n{}", error.what(), layerStackTrace());
-  }
-  timer.add(stopwatch.seconds());
-}
-
-void checkRows(const Plan& plan, const Graph::Node& node, const Forward& call) {
-  const int64_t first = call.operands.front().rows();
-  for (int i = 1; node.layer->worksRowByRow() && i < std::ssize(node.operands); ++i) {
-    const int64_t rows = call.operands[i].rows();
-    require(plan.values[node.operands[i]].parameter != nullptr || rows == first,
-            "one input has {} rows and another {}; expected as many in each", first, rows);
-  }
+  withLayerStackTrace(action);
+  if (timer != nullptr) timer->add(stopwatch.seconds());
 }
 
 }  // namespace
 
-Frame::Frame(std::shared_ptr<const Plan> plan, const Arguments& inputs, PassType pass,
-             const Random& random, const Observer& observer)
+Frame::Frame(std::shared_ptr<const Plan> plan, Arguments inputs, Forward call,
+             const Observer& observer)
     : plan_(std::move(plan)),
+      expectsBackward_(call.pass != PassType::Test),
       values_(plan_->values.size()),
-      gradients_(plan_->values.size()),
       memos_(plan_->steps.size()) {
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const ValueId value = plan_->inputs[i];
-    values_[value] = inputs[i];
-    if (plan_->needsGradient[value])
-      gradients_[value] = Gradient(inputs[i].device(), inputs[i].value.shape());
-  }
-  Forward call{.pass = pass, .random = random};
+  for (size_t i = 0; i < inputs.size(); ++i) store(plan_->inputs[i], std::move(inputs[i]));
   for (size_t index = 0; index < plan_->steps.size(); ++index) {
     const Plan::Step& step = plan_->steps[index];
-    runStage("forward", step, step.timers->forward, [&] { forwardStep(index, call); });
+    runStage("forward", step, call.isTimed ? &step.timers->forward : nullptr,
+             [&] { forwardStep(index, call); });
     if (observer) observer(step, call);
-    values_[step.node.output] = std::exchange(call.output, {});
+    ValueId output = step.node.output;
+    store(output, std::exchange(call.output, {}));
+    for (Argument& more : call.moreOutputs) store(++output, std::move(more));
+    call.moreOutputs.clear();
     call.operands.clear();
     call.statistics.clear();
   }
+}
+
+void Frame::store(ValueId value, Argument argument) {
+  if (plan_->values[value].parameter != nullptr) return;
+  if (expectsBackward_ && plan_->needsGradient[value]) {
+    gradientShapes_.emplace_back(value, argument.value.shape());
+    if (!argument.isEmpty()) device_ = &argument.device();
+  }
+  values_[value] = std::move(argument);
 }
 
 void Frame::forwardStep(size_t index, Forward& call) {
@@ -66,21 +60,28 @@ void Frame::forwardStep(size_t index, Forward& call) {
       call.operands.push_back(step.isLastRead[i] ? std::exchange(value, {}) : value);
     }
   }
-  checkRows(*plan_, node, call);
+  if (node.layer->worksRowByRow()) checkRows(*plan_, node, call.operands);
   call.layouts = step.layouts;
-  call.expectsBackward = step.needsBackward && call.pass != PassType::Test;
+  call.blocks = step.blocks;
+  call.expectsBackward = step.needsBackward && expectsBackward_;
 
   std::any memo = node.layer->runForward(call);
   for (const auto& [operand, value] : call.statistics) {
     statistics_.emplace_back(plan_->values[node.operands[operand]].parameter, value);
   }
-  if (!call.expectsBackward) return;
-  memos_[index] = std::move(memo);
-  gradients_[node.output] = Gradient(call.device(), call.output.value.shape());
+  if (call.expectsBackward) memos_[index] = std::move(memo);
 }
 
 const Argument& Frame::output(const std::string& keptLayer) const {
   return values_[plan_->kept.at(keptLayer)];
+}
+
+Arguments Frame::takeOutputs() {
+  Arguments outputs;
+  outputs.reserve(plan_->outputs.size());
+  for (const ValueId value : plan_->outputs) outputs.push_back(values_[value]);
+  values_ = Arguments();
+  return outputs;
 }
 
 void Frame::commitStatistics() {
@@ -88,27 +89,57 @@ void Frame::commitStatistics() {
   statistics_.clear();
 }
 
-void Frame::addGradient(const std::string& keptLayer, const Tensor& gradient) {
-  const ValueId value = plan_->kept.at(keptLayer);
-  if (plan_->needsGradient[value]) gradients_[value].add(gradient);
+void Frame::prepareGradients() {
+  if (!gradients_.empty()) return;
+  gradients_.resize(plan_->values.size());
+  for (size_t value = 0; value < gradients_.size(); ++value) {
+    Parameter* parameter = plan_->values[value].parameter;
+    if (parameter != nullptr && plan_->needsGradient[value]) {
+      gradients_[value] = &parameter->gradient();
+    }
+  }
+  ownGradients_.reserve(gradientShapes_.size());
+  for (const auto& [value, shape] : gradientShapes_) {
+    gradients_[value] = &ownGradients_.emplace_back(*device_, shape);
+  }
 }
 
-void Frame::backward(const std::function<void(Parameter&)>& update, bool logClipping) {
+void Frame::sendGradient(size_t input, Gradient& sum) {
+  prepareGradients();
+  gradients_[plan_->inputs[input]] = &sum;
+}
+
+void Frame::addGradient(const std::string& keptLayer, const Tensor& gradient) {
+  prepareGradients();
+  if (Gradient* sum = gradients_[plan_->kept.at(keptLayer)]) sum->add(gradient);
+}
+
+void Frame::addGradient(size_t blockOutput, Tensor gradient) {
+  prepareGradients();
+  Gradient* sum = gradients_[plan_->outputs[blockOutput]];
+  if (sum == nullptr) return;
+  if (!sum->hasMemory() && !sum->hasContributions() && gradient.isSoleOwner()) {
+    *sum = Gradient(std::move(gradient), Write::Add);
+  } else {
+    sum->add(gradient);
+  }
+}
+
+void Frame::backward(Backward call, const Update& update) {
+  prepareGradients();
   const auto finish = [&](const std::vector<Parameter*>& parameters) {
     if (!update) return;
     for (Parameter* parameter : parameters) update(*parameter);
   };
   finish(plan_->unusedParameters);
-  Backward call{.logClipping = logClipping};
   for (size_t index = plan_->steps.size(); index-- > 0;) {
     const Plan::Step& step = plan_->steps[index];
     bool isFinished = false;
     const auto finishWeights = [&] {
       if (!std::exchange(isFinished, true)) finish(step.firstUses);
     };
-    if (step.needsBackward &&
-        (step.node.layer->isCost() || gradients_[step.node.output].hasContributions())) {
-      runStage("backward", step, step.timers->backward,
+    if (hasGradientToPass(step)) {
+      runStage("backward", step, call.isTimed ? &step.timers->backward : nullptr,
                [&] { backwardStep(index, call, std::cref(finishWeights)); });
     }
     memos_[index].reset();
@@ -116,28 +147,41 @@ void Frame::backward(const std::function<void(Parameter&)>& update, bool logClip
   }
 }
 
+bool Frame::hasGradientToPass(const Plan::Step& step) const {
+  if (!step.needsBackward) return false;
+  const std::span outputs(&gradients_[step.node.output], step.node.layer->outputCount());
+  return step.startsGradient || std::ranges::any_of(outputs, [](const Gradient* gradient) {
+           return gradient != nullptr && gradient->hasContributions();
+         });
+}
+
 Tensor Frame::takeInputGradient(size_t input) {
-  Gradient& gradient = gradients_[plan_->inputs[input]];
-  return gradient.hasContributions() ? gradient.take() : Tensor();
+  Gradient* gradient = gradients_[plan_->inputs[input]];
+  return gradient != nullptr && gradient->hasContributions() ? gradient->take() : Tensor();
 }
 
 void Frame::backwardStep(size_t index, Backward& call, const std::function<void()>& finishWeights) {
   const Plan::Step& step = plan_->steps[index];
   const Graph::Node& node = step.node;
   call.layouts = step.layouts;
+  call.blocks = step.blocks;
   call.gradients.clear();
-  for (const ValueId operand : node.operands) {
-    Parameter* parameter = plan_->values[operand].parameter;
-    Gradient* gradient = parameter != nullptr ? &parameter->gradient() : &gradients_[operand];
-    call.gradients.push_back(plan_->needsGradient[operand] ? gradient : nullptr);
+  for (const ValueId operand : node.operands) call.gradients.push_back(gradients_[operand]);
+  const auto takeGradient = [&](ValueId value) {
+    Gradient* gradient = gradients_[value];
+    return gradient != nullptr && gradient->hasContributions() ? gradient->take() : Tensor();
+  };
+  call.outputGradient = takeGradient(node.output);
+  for (int i = 1; i < node.layer->outputCount(); ++i) {
+    call.moreOutputGradients.push_back(takeGradient(node.output + i));
   }
-  if (!node.layer->isCost()) call.outputGradient = gradients_[node.output].take();
-  if (const auto* halves = dynamic_cast<const WeightsFirst*>(node.layer.get())) {
-    halves->runBackwardAround(finishWeights, memos_[index], call);
+  if (step.weightsFirst != nullptr) {
+    step.weightsFirst->runBackwardAround(finishWeights, memos_[index], call);
   } else {
     node.layer->runBackward(memos_[index], call);
   }
   call.outputGradient = {};
+  call.moreOutputGradients.clear();
 }
 
 }  // namespace paddle

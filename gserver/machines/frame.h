@@ -3,46 +3,66 @@
 #include <any>
 #include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "gserver/machines/plan.h"
 
 namespace paddle {
 
-/// One batch going through a plan: its values, the layers' memos and the gradients.
+/// One batch, or one step of a loop, going through a plan: its values, the layers' memos and the
+/// gradients.
 class Frame {
  public:
   /// Sees each step's call just after it ran.
   using Observer = std::function<void(const Plan::Step& step, const Forward& call)>;
+  using Update = std::function<void(Parameter&)>;
+  using Statistics = std::vector<std::pair<Parameter*, Tensor>>;
 
-  /// Runs the forward pass. `inputs` are on the parameters' device.
-  Frame(std::shared_ptr<const Plan> plan, const Arguments& inputs, PassType pass,
-        const Random& random, const Observer& observer = {});
+  /// Runs the forward pass. `inputs` are on the parameters' device; those that are parameters may
+  /// be left empty. `call` has no operands, and gives what all steps share, such as the pass.
+  Frame(std::shared_ptr<const Plan> plan, Arguments inputs, Forward call,
+        const Observer& observer = {});
 
   bool keeps(const std::string& layer) const { return plan_->kept.contains(layer); }
   const Argument& output(const std::string& keptLayer) const;
+  /// Hands over a block's outputs, and lets go of all that backward does not need.
+  Arguments takeOutputs();
 
-  /// Stores the running statistics that the layers returned.
+  /// The running statistics that the layers returned.
+  const Statistics& statistics() const { return statistics_; }
   void commitStatistics();
 
-  /// Adds a gradient from outside to a layer's output; nothing if nothing trained lies behind it.
+  /// Makes backward add an input's gradient to `sum`, which must outlive it. By default a
+  /// parameter's goes to the parameter, and another input's waits for `takeInputGradient`.
+  void sendGradient(size_t input, Gradient& sum);
+  /// Adds a gradient from outside to an output; nothing if nothing trained lies behind it.
   void addGradient(const std::string& keptLayer, const Tensor& gradient);
+  void addGradient(size_t blockOutput, Tensor gradient);
 
-  /// Lets go of each memo once it is used, so it runs only once.
-  void backward(const std::function<void(Parameter&)>& update, bool logClipping);
+  /// Lets go of each memo once it is used, so it runs only once. `call` is as for forward.
+  void backward(Backward call, const Update& update = {});
 
   /// After `backward`, for an input that is trained elsewhere. Empty if it got no gradient.
   Tensor takeInputGradient(size_t input);
 
  private:
   void forwardStep(size_t index, Forward& call);
+  void store(ValueId value, Argument argument);
+  void prepareGradients();
+  bool hasGradientToPass(const Plan::Step& step) const;
   void backwardStep(size_t index, Backward& call, const std::function<void()>& finishWeights);
 
   std::shared_ptr<const Plan> plan_;
+  Device* device_ = nullptr;
+  bool expectsBackward_;
   Arguments values_;
-  std::vector<Gradient> gradients_;
   std::vector<std::any> memos_;
-  std::vector<std::pair<Parameter*, Tensor>> statistics_;
+  Statistics statistics_;
+  // A long loop keeps many frames, so until backward they hold only the gradients' shapes.
+  std::vector<std::pair<ValueId, Shape>> gradientShapes_;
+  std::vector<Gradient> ownGradients_;
+  std::vector<Gradient*> gradients_;  // for each value; null if it needs none
 };
 
 }  // namespace paddle

@@ -46,9 +46,13 @@ class GraphBuilder final : public Lowering {
   }
 
   ValueId add(LayerPtr step, std::vector<ValueId> operands) override {
-    const ValueId output = graph_.addValue({});
-    graph_.nodes.push_back({std::move(step), std::move(operands), output, {current_}});
-    return output;
+    return graph_.addNode(std::move(step), std::move(operands), {current_});
+  }
+
+  const Parameter& parameter(int index) override { return *graph_.values[weight(index)].parameter; }
+
+  void nameOutput(const std::string& argument, ValueId value) override {
+    namedOutputs_[{layer().name(), argument}] = value;
   }
 
  private:
@@ -105,6 +109,7 @@ class GraphBuilder final : public Lowering {
     const auto found = fed_.find(layer().name());
     if (found == fed_.end()) return;
     const auto& [value, data] = found->second;
+    graph_.values[value].layer = current_;
     shape.kind = data.kind;
     shape.sequenceLevels = data.sequenceLevels;
     outputs_[layer().name()] = {value, shape};
@@ -117,9 +122,19 @@ class GraphBuilder final : public Lowering {
   std::unordered_map<std::string, ValueId> parameters_;
   std::unordered_map<std::string, std::pair<ValueId, GraphInput>> fed_;
   std::unordered_map<std::string, Output> outputs_;
+  std::map<std::pair<std::string, std::string>, ValueId> namedOutputs_;
 };
 
 }  // namespace
+
+ValueId Graph::addNode(LayerPtr layer, std::vector<ValueId> operands, std::vector<int> sources,
+                       std::vector<Graph> blocks) {
+  const auto output = static_cast<ValueId>(values.size());
+  values.resize(values.size() + layer->outputCount());
+  nodes.push_back(
+      {std::move(layer), std::move(operands), output, std::move(sources), std::move(blocks)});
+  return output;
+}
 
 Graph buildGraph(const ModelConfig& model, const ParameterList& parameters,
                  const std::vector<GraphInput>& inputs, const std::set<std::string>& keptLayers) {

@@ -19,14 +19,19 @@ struct Graph {
     Parameter* parameter = nullptr;   ///< set if the value is one
     Channels layout;                  ///< left alone while it is planar
     bool isTrainedElsewhere = false;  ///< an input whose gradient another network wants
+    bool isFedBack = false;           ///< an input of a block that gets one of its dense outputs
+    int layer = -1;                   ///< the config's layer that it is, where no node says so
   };
 
   struct Node {
     LayerPtr layer;
     std::vector<ValueId> operands;
-    ValueId output = 0;
+    ValueId output = 0;  ///< the first of `layer->outputCount()` in a row
     /// The layers of the config that it does the work of, by their index.
     std::vector<int> sources;
+    /// Graphs that the layer runs, such as a loop's body. A block has an input for each operand,
+    /// and its first outputs make those of the node.
+    std::vector<Graph> blocks;
   };
 
   ValueId addValue(Value value) {
@@ -34,11 +39,17 @@ struct Graph {
     return static_cast<ValueId>(values.size()) - 1;
   }
 
+  /// Appends a node, with new values for its outputs, and returns the first.
+  ValueId addNode(LayerPtr layer, std::vector<ValueId> operands, std::vector<int> sources,
+                  std::vector<Graph> blocks = {});
+
   std::vector<Value> values;
   /// Each comes after the nodes that make its operands.
   std::vector<Node> nodes;
-  /// One for each input that `buildGraph` was given.
+  /// One for each input that `buildGraph` was given, or for each operand of a block's node.
   std::vector<ValueId> inputs;
+  /// Of a block. Like the kept values, they outlive the forward pass, in planar order.
+  std::vector<ValueId> outputs;
   /// The layers whose outputs the caller will read. These outlive the forward pass, in planar
   /// order.
   std::map<std::string, ValueId> kept;

@@ -17,10 +17,6 @@ constexpr int kMostLayers = 100'000;
 constexpr int kMostInputs = 10'000;
 constexpr int kMostSubModels = 1'000;
 
-bool isCost(const LayerConfig& layer) {
-  return layerTypes().get(layer.type()).role == LayerType::Role::Cost;
-}
-
 }  // namespace
 
 struct ModelBuilder::State {

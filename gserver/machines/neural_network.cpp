@@ -36,6 +36,7 @@ struct NeuralNetwork::State {
     PassType pass;
     Random random;
     bool awaitsBackward;
+    std::optional<Carry> carry;
     std::vector<Tensor> outputGradients;
     std::vector<std::pair<std::string, Tensor>> agentGradients;  ///< from other networks, by layer
   };
@@ -57,6 +58,7 @@ struct NeuralNetwork::State {
   Monitors monitors{config};
   uint64_t trainingStep = 0;
   uint64_t testStep = 0;  // since the last training batch or the end of a pass
+  std::optional<CarriedState> carried;
   std::optional<Batch> batch;
   std::optional<Frame> frame;
 
@@ -88,7 +90,10 @@ struct NeuralNetwork::State {
       plan = std::make_shared<Plan>(std::move(graph), config, profile);
     }
     const FlushDenormals flush;
-    frame.emplace(plan, batch->inputs, batch->pass, batch->random);
+    frame.emplace(plan, batch->inputs,
+                  Forward{.pass = batch->pass,
+                          .random = batch->random,
+                          .carry = batch->carry ? &*batch->carry : nullptr});
   }
 
   bool awaitsBackward() const { return options.trainable && frame && batch->awaitsBackward; }
@@ -133,11 +138,7 @@ void NeuralNetwork::randParameters() {
   }
 }
 
-bool NeuralNetwork::hasCost() const {
-  return std::ranges::any_of(config().layers(), [](const LayerConfig& layer) {
-    return layerTypes().get(layer.type()).role == LayerType::Role::Cost;
-  });
-}
+bool NeuralNetwork::hasCost() const { return std::ranges::any_of(config().layers(), isCost); }
 
 Arguments NeuralNetwork::forward(const Arguments& inputs, PassType pass) {
   State& state = *state_;
@@ -155,8 +156,10 @@ Arguments NeuralNetwork::forward(const Arguments& inputs, PassType pass) {
     const Argument input = source->getLayerOutput(layer);
     state.addInput(batch, *agent, input, input.isDense() && source->state_->awaitsBackward());
   }
+  if (state.carried) batch.carry = {.before = *state.carried};
   state.batch = std::move(batch);
   state.runBatch();
+  if (state.carried) state.carried = state.batch->carry->after;
   if (pass == PassType::Train) {
     state.frame->commitStatistics();
     ++state.trainingStep;
@@ -204,7 +207,7 @@ void NeuralNetwork::backward(const UpdateCallback& update) {
   for (const auto& [layer, gradient] : state.batch->agentGradients) {
     state.frame->addGradient(layer, gradient.to(*state.options.device));
   }
-  state.frame->backward(update, state.options.logErrorClipping);
+  state.frame->backward({.logClipping = state.options.logErrorClipping}, update);
 
   size_t input = state.config.input_layer_names_size();
   for (const auto& [agent, source, layer] : state.connections) {
@@ -214,6 +217,12 @@ void NeuralNetwork::backward(const UpdateCallback& update) {
     }
   }
 }
+
+void NeuralNetwork::resetState() { setState({}); }
+
+CarriedState NeuralNetwork::getState() const { return state_->carried.value_or(CarriedState()); }
+
+void NeuralNetwork::setState(CarriedState state) { state_->carried = std::move(state); }
 
 void NeuralNetwork::connect(const std::string& agent, NeuralNetwork& source,
                             const std::string& layer) {

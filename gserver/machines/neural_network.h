@@ -8,6 +8,7 @@
 
 #include "gserver/argument.h"
 #include "gserver/evaluators/evaluator.h"
+#include "gserver/layers/carried_state.h"
 #include "gserver/layers/pass_type.h"
 #include "gserver/machines/profile.h"
 #include "parameter/parameter.h"
@@ -62,6 +63,13 @@ class NeuralNetwork {
   /// Once after a forward that was no test: adds to the parameters' gradients, and calls `update`
   /// once for each parameter that is not static, as soon as its last use is done.
   virtual void backward(const UpdateCallback& update = {});
+
+  /// From now on recurrent layers and context projections go on from where the batch before ended.
+  /// The next batch starts afresh.
+  void resetState();
+  /// What the last batch left for the next. Setting it also turns the carrying on.
+  CarriedState getState() const;
+  void setState(CarriedState state);
 
   /// Makes the agent layer `agent` show a layer of `source`, which must outlive this network. For
   /// each batch, run the source forward first and backward last: the agent's gradient goes to it.

@@ -40,7 +40,7 @@ std::optional<std::string> describeNonFinite(const ModelConfig& model, Graph gra
     }
   };
   const FlushDenormals flush;
-  const Frame frame(plan, inputs, pass, random, inspect);
+  const Frame frame(plan, inputs, {.pass = pass, .random = random}, inspect);
   return first;
 }
 

@@ -1,7 +1,9 @@
 #include "gserver/machines/plan.h"
 
+#include <algorithm>
 #include <ranges>
 
+#include "gserver/layers/weights_first.h"
 #include "gserver/machines/layer_names.h"
 #include "proto/model_config.pb.h"
 
@@ -21,32 +23,68 @@ void nameStep(Plan::Step& step, const ModelConfig& model, Profile& profile) {
   step.timers = &profile.timersFor(names, types);
 }
 
-void markGradients(Plan& plan) {
+void planBlocks(Plan::Step& step, const Plan& plan, const ModelConfig& model, Profile& profile) {
+  for (Graph& block : std::exchange(step.node.blocks, {})) {
+    for (size_t i = 0; i < block.inputs.size(); ++i) {
+      Graph::Value& input = block.values[block.inputs[i]];
+      input.isTrainedElsewhere =
+          input.isFedBack ? step.needsBackward : plan.needsGradient[step.node.operands[i]];
+    }
+    step.blocks.push_back(std::make_shared<Plan>(std::move(block), model, profile));
+    step.startsGradient = step.startsGradient || std::ranges::any_of(step.blocks.back()->steps,
+                                                                     &Plan::Step::startsGradient);
+  }
+}
+
+bool passesGradient(const Plan::Step& step, int output) {
+  const auto fromBlock = [&](const auto& block) {
+    return block->needsGradient[block->outputs[output]];
+  };
+  return step.needsBackward && !step.node.layer->isCost() &&
+         (step.blocks.empty() || std::ranges::any_of(step.blocks, fromBlock));
+}
+
+void markGradients(Plan& plan, const ModelConfig& model, Profile& profile) {
   std::vector<bool> awaitsUse;
-  awaitsUse.reserve(plan.values.size());
   for (const Graph::Value& value : plan.values) {
     awaitsUse.push_back(value.parameter != nullptr && !value.parameter->isStatic());
+    plan.needsGradient.push_back(awaitsUse.back() || value.isTrainedElsewhere);
   }
-  plan.needsGradient = awaitsUse;
-  for (const ValueId input : plan.inputs)
-    plan.needsGradient[input] = plan.values[input].isTrainedElsewhere;
   for (Plan::Step& step : plan.steps) {
+    const Layer& layer = *step.node.layer;
     for (const ValueId operand : step.node.operands) {
       step.needsBackward = step.needsBackward || plan.needsGradient[operand];
       if (awaitsUse[operand]) step.firstUses.push_back(plan.values[operand].parameter);
       awaitsUse[operand] = false;
     }
-    step.needsBackward = step.needsBackward && step.node.layer->hasGradient();
-    plan.needsGradient[step.node.output] = step.needsBackward && !step.node.layer->isCost();
+    step.needsBackward = step.needsBackward && layer.hasGradient();
+    step.startsGradient = layer.isCost();
+    planBlocks(step, plan, model, profile);
+    for (int i = 0; i < layer.outputCount(); ++i) {
+      plan.needsGradient[step.node.output + i] = passesGradient(step, i);
+    }
   }
   for (size_t value = 0; value < awaitsUse.size(); ++value) {
     if (awaitsUse[value]) plan.unusedParameters.push_back(plan.values[value].parameter);
   }
 }
 
+void nameValues(Plan& plan, const ModelConfig& model) {
+  for (const Graph::Value& value : plan.values) {
+    plan.names.push_back(value.layer < 0 ? "" : model.layers(value.layer).name());
+  }
+  for (const Plan::Step& step : plan.steps) {
+    for (int i = 0; i < step.node.layer->outputCount(); ++i) {
+      std::string& name = plan.names[step.node.output + i];
+      if (name.empty()) name = model.layers(step.node.sources.back()).name();
+    }
+  }
+}
+
 void markLastReads(Plan& plan) {
   std::vector<bool> isNeededLater(plan.values.size());
   for (const auto& [name, value] : plan.kept) isNeededLater[value] = true;
+  for (const ValueId value : plan.outputs) isNeededLater[value] = true;
   for (Plan::Step& step : std::views::reverse(plan.steps)) {
     const std::vector<ValueId>& operands = step.node.operands;
     step.isLastRead.resize(operands.size());
@@ -62,12 +100,16 @@ void markLastReads(Plan& plan) {
 Plan::Plan(Graph graph, const ModelConfig& model, Profile& profile)
     : values(std::move(graph.values)),
       inputs(std::move(graph.inputs)),
+      outputs(std::move(graph.outputs)),
       kept(std::move(graph.kept)) {
   for (Graph::Node& node : graph.nodes) {
     const Layouts layouts{values[node.operands.front()].layout, values[node.output].layout};
-    nameStep(steps.emplace_back(Step{.node = std::move(node), .layouts = layouts}), model, profile);
+    Step& step = steps.emplace_back(Step{.node = std::move(node), .layouts = layouts});
+    step.weightsFirst = dynamic_cast<const WeightsFirst*>(step.node.layer.get());
+    nameStep(step, model, profile);
   }
-  markGradients(*this);
+  nameValues(*this, model);
+  markGradients(*this, model, profile);
   markLastReads(*this);
 }
 

@@ -41,6 +41,7 @@ class LayoutChooser {
   void run() {
     for (Graph::Node& node : std::exchange(graph_.nodes, {})) place(std::move(node));
     for (auto& [name, value] : graph_.kept) value = inLayout(value, kPlanar, sources_[value]);
+    for (ValueId& value : graph_.outputs) value = inLayout(value, kPlanar, sources_[value]);
   }
 
  private:

@@ -10,6 +10,7 @@ namespace {
 std::vector<int> useCounts(const Graph& graph) {
   std::vector<int> uses(graph.values.size());
   for (const auto& [name, value] : graph.kept) ++uses[value];
+  for (const ValueId value : graph.outputs) ++uses[value];
   for (const Graph::Node& node : graph.nodes) {
     for (const ValueId operand : node.operands) ++uses[operand];
   }

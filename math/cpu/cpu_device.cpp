@@ -2,6 +2,7 @@
 #include "math/cpu/onednn.h"
 #include "math/cpu/plain_device.h"
 #include "math/cpu/tiled_map.h"
+#include "math/cpu/tuned_kernels.h"
 #include "math/cpu/winograd.h"
 
 namespace paddle {
@@ -20,6 +21,12 @@ class CpuDevice final : public PlainDevice {
 
   void multiply(const Factor& left, const Factor& right, const Target& product) override {
     multiplyOnCpu(left, right, product);
+  }
+
+  void launch(const Launch& plain) override {
+    Launch fastest = plain;
+    if (const KernelRange tuned = tunedKernel(plain.kernel)) fastest.runOnHost = tuned;
+    PlainDevice::launch(fastest);
   }
 
   void relayout(const Tensor& source, Channels from, Channels to, const Tensor& result) override {

@@ -16,8 +16,6 @@
 namespace paddle {
 namespace {
 
-constexpr int kMostThreads = 1024;
-
 // Starting and joining threads costs a few microseconds; this is about twice that in work.
 constexpr int64_t kWorkPerThread = 1 << 16;
 
@@ -76,6 +74,15 @@ void setThreadCount(int count) {
           kMostThreads);
   chosenThreads = count;
   omp_set_num_threads(count);
+}
+
+OnThisThread::OnThisThread() : chosenBefore_(chosenThreads), openMpBefore_(omp_get_max_threads()) {
+  setThreadCount(1);
+}
+
+OnThisThread::~OnThisThread() {
+  chosenThreads = chosenBefore_;
+  omp_set_num_threads(openMpBefore_);
 }
 
 FlushDenormals::FlushDenormals() : callersMode_(floatMode()) {

@@ -6,12 +6,26 @@
 
 namespace paddle {
 
+constexpr int kMostThreads = 1024;
+
 /// The cores that this process may use, by its CPU affinity and its control group's quota.
 int availableCores();
 
 /// The threads that compute for the calling thread: `availableCores()` until it is set.
 int threadCount();
 void setThreadCount(int count);
+
+/// While one lives, `threadCount()` is 1 for the calling thread, and for the libraries it calls.
+class OnThisThread {
+ public:
+  OnThisThread();
+  OnThisThread(const OnThisThread&) = delete;
+  ~OnThisThread();
+
+ private:
+  int chosenBefore_;
+  int openMpBefore_;
+};
 
 /// The instruction set that the vector kernels chose on this machine, such as "AVX2".
 std::string vectorInstructionSet();

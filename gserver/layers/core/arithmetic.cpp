@@ -84,6 +84,8 @@ class Power final : public LayerWith<std::vector<Operand>> {
  public:
   explicit Power(const Inference& /*layer*/) {}
 
+  Reach reach() const override { return Reach::Row; }
+
   std::vector<Operand> forward(Forward& call) const override {
     const Tensor& output = call.newOutput(call[1].cols());
     raiseToPowers(call[1], call[0], output);

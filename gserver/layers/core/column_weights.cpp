@@ -68,6 +68,8 @@ const bool kPreluRegistered = registerLayer({
 /// Shifts and scales each column by rows of the statistics. The memo is the row of factors.
 class DataNorm final : public LayerWith<Tensor> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   static void infer(Inference& layer) {
     strategyOf(layer.config);
     layer.output.size = layer.dense(0).size;

@@ -8,6 +8,8 @@ namespace {
 /// The inputs side by side. For images of one size that stacks their channels.
 class Concat final : public LayerWith<NoMemo> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   static void infer(Inference& layer) {
     const ValueShape& first = layer.inputs.front();
     bool stacksImages = first.height > 0;

@@ -23,6 +23,8 @@ class MaxId final : public ForwardOnlyLayer {
 
   explicit MaxId(const Inference& layer) : count_(countOf(layer)) {}
 
+  Reach reach() const override { return count_ == 1 ? Reach::Row : Reach::Batch; }
+
   void forward(Forward& call) const override {
     const Argument& input = call.operands.front();
     expectEnoughColumns(count_, input.width());
@@ -68,6 +70,8 @@ class SamplingId final : public ForwardOnlyLayer {
 
 class EosId final : public ForwardOnlyLayer {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   static void infer(Inference& layer) {
     layer.expectIds(0);
     require(layer.config.has_eos_id(), "it has no eos_id; expected the id that ends a sequence");

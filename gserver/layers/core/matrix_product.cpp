@@ -10,21 +10,23 @@ ProductMemo MatrixProduct::forward(Forward& call) const {
   if (input.sparse) {
     multiplySparse(input.sparse, call[1], call.newOutput(weights.cols()));
   } else {
-    multiply(input.value, weights, call.newOutput(weights.cols()));
+    call.products->multiply(input.value, weights, call.newOutput(weights.cols()));
   }
   return {input, call[1]};
 }
 
 void MatrixProduct::backward(const ProductMemo& memo, Backward& call) const {
   const Tensor& g = call.outputGradient;
-  if (call.wants(0)) multiply(g, Factor(memo.weights, !transposesWeights_), call.gradient(0));
+  if (call.wants(0)) {
+    call.products->multiply(g, Factor(memo.weights, !transposesWeights_), call.gradient(0));
+  }
   if (!call.wants(1)) return;
   if (memo.input.sparse) {
-    addTransposedProduct(memo.input.sparse, g, call.gradients[1]->sum());
+    call.gradients[1]->addRows({.values = g, .pattern = memo.input.sparse});
   } else if (transposesWeights_) {
-    multiply(transposed(g), memo.input.value, call.gradient(1));
+    call.products->addGradient(g, memo.input.value, call.gradient(1));
   } else {
-    multiply(transposed(memo.input.value), g, call.gradient(1));
+    call.products->addGradient(memo.input.value, g, call.gradient(1));
   }
 }
 

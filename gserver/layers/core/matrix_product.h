@@ -15,6 +15,9 @@ class MatrixProduct final : public LayerWith<ProductMemo> {
  public:
   explicit MatrixProduct(bool transposesWeights) : transposesWeights_(transposesWeights) {}
 
+  bool transposesWeights() const { return transposesWeights_; }
+
+  Reach reach() const override { return Reach::Row; }
   ProductMemo forward(Forward& call) const override;
   void backward(const ProductMemo& memo, Backward& call) const override;
 

@@ -75,6 +75,8 @@ class MatchRows final : public LayerWith<bool> {
 
 class ExpectPositiveSums final : public ForwardOnlyLayer {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   void forward(Forward& call) const override {
     const std::vector<float> sums = call[0].toVector<float>();
     for (size_t row = 0; row < sums.size(); ++row) {

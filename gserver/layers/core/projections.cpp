@@ -11,19 +11,23 @@ namespace {
 /// Row `id` of the table that is operand 1, for each id of operand 0. The memo is the ids.
 class TableLookup final : public LayerWith<Tensor> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   Tensor forward(Forward& call) const override {
     gatherRows(call[1], call[0], call.newOutput(call[1].cols()));
     return call[0];
   }
 
   void backward(const Tensor& ids, Backward& call) const override {
-    if (call.wants(1)) scatterAddRows(call.outputGradient, ids, call.gradients[1]->sum());
+    if (call.wants(1)) call.gradients[1]->addRows({call.outputGradient, ids});
   }
 };
 
 /// Ranges of the operand's columns, side by side.
 class ColumnRanges final : public LayerWith<NoMemo> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   void append(int64_t begin, int64_t count) {
     ranges_.push_back({begin, width_, count});
     width_ += count;

@@ -25,6 +25,8 @@ ValueId lowerRepeat(const Inference& layer, Lowering& graph) {
 /// The memo is the ids. Operand i + 1 is the one that the id i chooses.
 class Multiplex final : public LayerWith<Tensor> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   static void infer(Inference& layer) {
     layer.expectIds(0);
     layer.output.size = layer.inputs[1].size;

@@ -30,6 +30,8 @@ struct RowRule {
 /// The step that applies a RowRule. The memo is the operands.
 class RowFormula final : public LayerWith<std::vector<Operand>> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   /// Each row counts as `parts` rows, side by side.
   explicit RowFormula(RowRule rule, int64_t parts = 1);
 
@@ -48,6 +50,8 @@ class RowFormula final : public LayerWith<std::vector<Operand>> {
 /// A product of two operands from math/row_products.h. The memo is the operands.
 class RowProduct final : public LayerWith<std::array<Tensor, 2>> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   using Product = void (*)(const Tensor&, const Tensor&, const Target&);
   /// The gradients take the output's gradient in place of their own operand.
   struct Rule {
@@ -67,6 +71,8 @@ class RowProduct final : public LayerWith<std::array<Tensor, 2>> {
 /// Repeats a row, as a whole or value by value. The memo is a row of ones for each row.
 class Repeat final : public LayerWith<Tensor> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   enum class Unit { Row, Value };
 
   Repeat(int64_t count, Unit unit) : count_(count), unit_(unit) {}

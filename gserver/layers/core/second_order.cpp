@@ -28,6 +28,8 @@ struct BilinearMemo {
 /// One output column at a time, so that the scratch space is no larger than an input.
 class Bilinear final : public LayerWith<BilinearMemo> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   static void infer(Inference& layer) {
     const int64_t a = layer.dense(kA).size;
     const int64_t b = layer.dense(kB).size;

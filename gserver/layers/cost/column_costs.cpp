@@ -21,6 +21,8 @@ struct ColumnRule {
 /// The memo is what both formulas read.
 class ColumnCost final : public Cost<std::vector<Operand>> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   ColumnCost(const Inference& layer, const ColumnRule& rule)
       : Cost(layer),
         cost_(Formula::of(

@@ -24,6 +24,8 @@ struct SelfNormMemo {
 /// without the total.
 class SelfNormCrossEntropy final : public Cost<SelfNormMemo> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   static void infer(Inference& layer) {
     inferCrossEntropy(layer);
     require(std::isfinite(layer.config.softmax_selfnorm_alpha()),

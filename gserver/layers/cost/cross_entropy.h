@@ -13,6 +13,8 @@ struct CrossEntropyMemo {
 /// Minus the logarithm of the probability that the prediction gives the label.
 class CrossEntropy : public Cost<CrossEntropyMemo> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   using Cost::Cost;
 
   CrossEntropyMemo forward(Forward& call) const override;

@@ -15,6 +15,8 @@ class Conv final : public LayerWith<ConvMemo> {
  public:
   explicit Conv(const Convolution& planar) : planar_(planar) {}
 
+  Reach reach() const override { return Reach::Row; }
+
   int64_t filters() const { return planar_.out.count; }
 
   LayoutNeeds layoutNeeds() const override {

@@ -54,6 +54,8 @@ int64_t outputLength(const Slide& slide, Rounding rounding, std::string_view axi
 /// The memo is the winner of each window, for max pooling.
 class Pool final : public LayerWith<Tensor> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   static void infer(Inference& layer) {
     PoolConfig& conf = *layer.config.mutable_inputs(0)->mutable_pool_conf();
     fillDefaults(conf);

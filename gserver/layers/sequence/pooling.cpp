@@ -30,6 +30,7 @@ class MaxPooling final : public LayerWith<Tensor> {
       : cutter_(config), givesRows_(config.output_max_index()) {}
 
   bool hasGradient() const override { return !givesRows_; }
+  Reach reach() const override { return givesRows_ ? Reach::Batch : Reach::Sample; }
 
   Tensor forward(Forward& call) const override {
     const Stretches stretches = cutter_.cut(call.operands.front());
@@ -75,6 +76,8 @@ struct AverageMemo {
 
 class AveragePooling final : public LayerWith<AverageMemo> {
  public:
+  Reach reach() const override { return Reach::Sample; }
+
   static void infer(Inference& layer) {
     StretchCutter::infer(layer);
     if (!layer.config.has_average_strategy()) layer.config.set_average_strategy("average");
@@ -127,6 +130,8 @@ class EndOfStretch final : public LayerWith<Tensor> {
       : takesFirst_(layer.config.select_first()),
         cutter_(layer.config,
                 takesFirst_ ? StretchCutter::From::Back : StretchCutter::From::Front) {}
+
+  Reach reach() const override { return Reach::Sample; }
 
   Tensor forward(Forward& call) const override {
     const Stretches stretches = cutter_.cut(call.operands.front());

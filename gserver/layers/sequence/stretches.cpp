@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gserver/layers/selection.h"
 #include "utils/error.h"
 
 namespace paddle {
@@ -9,13 +10,7 @@ namespace {
 
 /// An empty sub-sequence between two samples counts as part of the later one.
 Stretches subSequencesOf(const Argument& input) {
-  const auto inner = input.subSequences.offsets();
-  std::vector<int64_t> firsts;
-  for (const int64_t row : input.sequences.offsets()) {
-    firsts.push_back(std::ranges::lower_bound(inner, row) - inner.begin());
-  }
-  if (input.sequences.count() > 0) firsts.back() = input.subSequences.count();
-  return {input.subSequences, Ragged(firsts)};
+  return {input.subSequences, Ragged(subSequenceStarts(input))};
 }
 
 }  // namespace

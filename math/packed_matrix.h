@@ -1,0 +1,20 @@
+#pragma once
+
+#include "math/primitives.h"
+
+namespace paddle {
+
+/// The right side of many thin products, such as a recurrent layer's weight, in the order that its
+/// device multiplies fastest. It may be a copy, so it is out of date once the matrix changes.
+class PackedMatrix {
+ public:
+  explicit PackedMatrix(const Factor& matrix);
+
+  /// Puts `left` times this matrix in `product`.
+  void multiplyFrom(const Tensor& left, const Target& product) const;
+
+ private:
+  Factor matrix_;
+};
+
+}  // namespace paddle

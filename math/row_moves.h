@@ -1,0 +1,22 @@
+#pragma once
+
+// Primitives that move whole rows, of floats or ids, by row numbers that the engine worked out
+// itself. Unlike the ids of math/indexing.h, these are not checked.
+
+#include <vector>
+
+#include "math/tensor.h"
+
+namespace paddle {
+
+Tensor rowNumbersOn(Device& device, const std::vector<int64_t>& rows);
+
+/// Row r of the result is source[rows[r]].
+Tensor takeRows(const Tensor& source, const Tensor& rows);
+/// Overwrites destination[rows[r]] with values[r]. No row may be listed twice.
+void putRows(const Tensor& values, const Tensor& rows, const Tensor& destination);
+
+/// The rows of all the parts, one after another. There is at least one part.
+Tensor stackRows(const std::vector<Tensor>& parts);
+
+}  // namespace paddle
