@@ -40,6 +40,13 @@ void putRows(const Tensor& values, const Tensor& rows, const Tensor& destination
   moveRows<PutRows>(values, destination, rows);
 }
 
+void takeUniformRows(const Random& random, const Tensor& rows, const Tensor& result) {
+  CHECK(result.rows() == rows.size() && rows.isContiguous());
+  Device& device = result.device();
+  launch(device, rows.size(), 16 * result.cols(),
+         TakeUniformRows{rowsOf(result, device), device.data<int64_t>(rows), random.key()});
+}
+
 Tensor stackRows(const std::vector<Tensor>& parts) {
   const Tensor& first = parts.front();
   if (parts.size() == 1) return first;

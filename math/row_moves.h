@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "math/tensor.h"
+#include "utils/random.h"
 
 namespace paddle {
 
@@ -15,6 +16,9 @@ Tensor rowNumbersOn(Device& device, const std::vector<int64_t>& rows);
 Tensor takeRows(const Tensor& source, const Tensor& rows);
 /// Overwrites destination[rows[r]] with values[r]. No row may be listed twice.
 void putRows(const Tensor& values, const Tensor& rows, const Tensor& destination);
+
+/// Gives row r of `result` what `fillUniform` gives row rows[r] of a matrix of its width.
+void takeUniformRows(const Random& random, const Tensor& rows, const Tensor& result);
 
 /// The rows of all the parts, one after another. There is at least one part.
 Tensor stackRows(const std::vector<Tensor>& parts);

@@ -6,59 +6,13 @@
 
 #include "gserver/layers/activations.h"
 #include "gserver/layers/definition.h"
+#include "gserver/layers/dropout.h"
 #include "gserver/layers/printing.h"
 
 namespace paddle {
 namespace {
 
 using E = const Expr&;
-
-/// Training zeroes each value with probability `rate` and leaves the rest unscaled; testing scales
-/// instead. The memo is the uniform draw of each value.
-class Dropout final : public LayerWith<Tensor> {
- public:
-  explicit Dropout(const LayerConfig& config)
-      : name_(config.name()), rate_(static_cast<float>(config.drop_rate())) {}
-
-  LayoutNeeds layoutNeeds() const override { return {LayoutNeeds::Kind::Keeps}; }
-
-  Tensor forward(Forward& call) const override {
-    const Tensor& output = call.outputOver(0);
-    if (call.pass == PassType::Test) {
-      static const Formula kScaled = Formula::of([](E x, E factor) { return x * factor; });
-      map(kScaled, {call[0], 1 - rate_}, {output});
-      return {};
-    }
-    Tensor draws = drawsFor(output, call);
-    mask(call[0], draws, output);
-    return draws;
-  }
-
-  void backward(const Tensor& draws, Backward& call) const override {
-    mask(call.outputGradient, draws, call.gradientOverOutput(0));
-  }
-
- private:
-  /// Drawn in planar order, so that the same values are dropped under any plan.
-  Tensor drawsFor(const Tensor& output, const Forward& call) const {
-    Tensor planar = Tensor::empty(output.device(), output.shape());
-    fillUniform(planar, call.random.fork(name_));
-    const Channels layout = call.layouts.in;
-    if (layout.block == 1) return planar;
-    Tensor draws = Tensor::empty(output.device(), output.shape());
-    relayout(planar, {layout.count, 1}, draws, layout);
-    return draws;
-  }
-
-  void mask(const Tensor& values, const Tensor& draws, const Target& result) const {
-    static const Formula kMasked =
-        Formula::of([](E x, E draw, E rate) { return ifPositive(draw - rate, x, 0); });
-    map(kMasked, {values, draws, rate_}, {result});
-  }
-
-  std::string name_;
-  float rate_;
-};
 
 /// Changes nothing forward, and clamps each element of the gradient.
 class ErrorClipping final : public LayerWith<NoMemo> {
@@ -140,9 +94,13 @@ void checkFinishingSteps(const LayerConfig& config, const ValueShape& output) {
           "error_clipping_threshold is {}; expected 0 or more", config.error_clipping_threshold());
 }
 
-ValueId addFinishingSteps(const LayerConfig& config, ValueId value, Lowering& graph) {
+ValueId addFinishingSteps(const LayerConfig& config, ValueId value, Lowering& graph,
+                          bool isSequence) {
   if (LayerPtr step = activationNamed(config.active_type())) value = graph.add(step, {value});
-  if (config.drop_rate() > 0) value = graph.add(std::make_shared<Dropout>(config), {value});
+  if (config.drop_rate() > 0) {
+    const auto rate = static_cast<float>(config.drop_rate());
+    value = graph.add(std::make_shared<Dropout>(config.name(), rate, !isSequence), {value});
+  }
   if (config.error_clipping_threshold() > 0) {
     value = graph.add(std::make_shared<ErrorClipping>(config), {value});
   }

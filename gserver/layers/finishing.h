@@ -20,6 +20,7 @@ void checkFinishingSteps(const LayerConfig& config, const ValueShape& output);
 
 /// Adds the steps that follow a layer's own arithmetic and its bias, as far as the config asks for
 /// them: activation, dropout, and the clipping of the output's gradient.
-ValueId addFinishingSteps(const LayerConfig& config, ValueId value, Lowering& graph);
+ValueId addFinishingSteps(const LayerConfig& config, ValueId value, Lowering& graph,
+                          bool isSequence = true);
 
 }  // namespace paddle

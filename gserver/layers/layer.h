@@ -25,7 +25,7 @@ struct LayoutNeeds {
 /// The less, the more freely a plan can move the layer out of a loop, or split the batch.
 enum class Reach : uint8_t {
   Row,     ///< that row of each operand; and the output has the sequences of operand 0
-  Sample,  ///< that sample of each operand
+  Sample,  ///< that sample of each operand; and each output has one row or sequence a sample
   Batch,   ///< anything: other samples, their order, random draws or the log
 };
 

@@ -1,8 +1,13 @@
 #include "gserver/layers/lowering.h"
 
 #include "gserver/layers/elementwise.h"
+#include "utils/error.h"
 
 namespace paddle {
+
+const Parameter& Lowering::parameter(int index) {
+  fail("the weight of input {} must be a parameter of a network", index);
+}
 
 ValueId Lowering::sum(int count, const std::function<ValueId(int)>& term) {
   static const LayerPtr kSum = std::make_shared<Elementwise>(ElementwiseRule::sum());

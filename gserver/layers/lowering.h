@@ -25,10 +25,10 @@ class Lowering {
   /// The bias, if the layer has one and its type `addsOwnBias`.
   virtual std::optional<ValueId> bias() = 0;
   /// For a step that needs more of its weight than the values, such as their pattern.
-  virtual const Parameter& parameter(int index) = 0;
+  virtual const Parameter& parameter(int index);
   /// Lets other layers read `value` by giving this `input_layer_argument`. The shape rule lists it
   /// in `Inference::moreOutputs`.
-  virtual void nameOutput(const std::string& argument, ValueId value) = 0;
+  virtual void nameOutput(const std::string& /*argument*/, ValueId /*value*/) {}
   /// Adds a step, and returns its output. Any further outputs have the numbers that follow.
   virtual ValueId add(LayerPtr layer, std::vector<ValueId> operands) = 0;
 

@@ -11,6 +11,13 @@ void appendRange(std::vector<int64_t>& numbers, int64_t begin, int64_t end) {
   for (int64_t number = begin; number < end; ++number) numbers.push_back(number);
 }
 
+/// The offsets from `first` to `last`, counted from the first of them.
+std::vector<int64_t> rebased(std::span<const int64_t> offsets, int64_t first, int64_t last) {
+  std::vector<int64_t> part;
+  for (int64_t i = first; i <= last; ++i) part.push_back(offsets[i] - offsets[first]);
+  return part;
+}
+
 SparseRows takeSparse(const SparseRows& matrix, const Tensor& rows) {
   const std::span offsets = matrix.entries.offsets();
   std::vector<int64_t> entries;
@@ -25,14 +32,12 @@ SparseRows takeSparse(const SparseRows& matrix, const Tensor& rows) {
 }
 
 SparseRows sparseRange(const SparseRows& matrix, int64_t begin, int64_t end) {
-  const std::span offsets = matrix.entries.offsets().subspan(begin, end - begin + 1);
-  std::vector<int64_t> starts;
-  for (const int64_t offset : offsets) starts.push_back(offset - offsets.front());
+  const std::span offsets = matrix.entries.offsets();
   const auto within = [&](const Tensor& all) {
-    return all ? all.rowRange(offsets.front(), offsets.back()) : Tensor();
+    return all ? all.rowRange(offsets[begin], offsets[end]) : Tensor();
   };
-  return {Ragged(starts).to(matrix.device()), within(matrix.columns), within(matrix.values),
-          matrix.width};
+  return {Ragged(rebased(offsets, begin, end)).to(matrix.device()), within(matrix.columns),
+          within(matrix.values), matrix.width};
 }
 
 template <class Part>
@@ -118,6 +123,21 @@ Argument firstSamples(const Argument& batch, int64_t count) {
     first.subSequences = batch.subSequences.first(starts.back()).withSampleStarts(starts);
   }
   return first;
+}
+
+Argument sampleRange(const Argument& batch, int64_t begin, int64_t end) {
+  if (begin == 0) return firstSamples(batch, end);
+  if (!batch.sequences) return rowRange(batch, begin, end);
+  const std::span offsets = batch.sequences.offsets();
+  Argument range = rowRange(batch, offsets[begin], offsets[end]);
+  range.sequences = Ragged(rebased(offsets, begin, end)).to(batch.device());
+  if (batch.subSequences) {
+    const std::vector<int64_t> starts = subSequenceStarts(batch);
+    range.subSequences = Ragged(rebased(batch.subSequences.offsets(), starts[begin], starts[end]))
+                             .withSampleStarts(rebased(starts, begin, end))
+                             .to(batch.device());
+  }
+  return range;
 }
 
 Argument stackSamples(const Arguments& parts) {

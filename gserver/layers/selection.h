@@ -26,6 +26,9 @@ Argument rowRange(const Argument& batch, int64_t begin, int64_t end);
 /// A view of the first samples.
 Argument firstSamples(const Argument& batch, int64_t count);
 
+/// A view of the samples from `begin` up to `end`.
+Argument sampleRange(const Argument& batch, int64_t begin, int64_t end);
+
 /// The samples of all the parts, one after another. There is at least one part.
 Argument stackSamples(const Arguments& parts);
 

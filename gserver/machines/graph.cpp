@@ -1,131 +1,15 @@
 #include "gserver/machines/graph.h"
 
-#include <algorithm>
-#include <unordered_map>
+#include <unordered_set>
 
 #include "gserver/layers/adapters.h"
 #include "gserver/layers/definition.h"
 #include "gserver/layers/elementwise.h"
 #include "gserver/layers/finishing.h"
+#include "gserver/machines/graph_builder.h"
 #include "gserver/machines/layer_names.h"
 
 namespace paddle {
-namespace {
-
-class GraphBuilder final : public Lowering {
- public:
-  GraphBuilder(const ModelConfig& model, const ParameterList& parameters,
-               const std::vector<GraphInput>& inputs)
-      : model_(model) {
-    for (const auto& parameter : parameters) {
-      parameters_[parameter->name()] = graph_.addValue({.parameter = parameter.get()});
-    }
-    for (const GraphInput& input : inputs) {
-      graph_.inputs.push_back(graph_.addValue({.isTrainedElsewhere = input.isTrainedElsewhere}));
-      fed_[*input.layer] = {graph_.inputs.back(), input};
-    }
-  }
-
-  Graph build(const std::set<std::string>& keptLayers) {
-    for (current_ = 0; current_ < model_.layers_size(); ++current_) {
-      inContext(describe(layer()), [&] { lowerLayer(); });
-    }
-    for (const std::string& name : keptLayers) graph_.kept[name] = outputOf(name).value;
-    return std::move(graph_);
-  }
-
-  ValueId input(int index) override { return inputs_[index]; }
-
-  std::optional<ValueId> bias() override {
-    if (!layer().has_bias_parameter_name() || !type().addsOwnBias) return std::nullopt;
-    return parameters_.at(layer().bias_parameter_name());
-  }
-
-  ValueId weight(int index) override {
-    return parameters_.at(layer().inputs(index).input_parameter_name());
-  }
-
-  ValueId add(LayerPtr step, std::vector<ValueId> operands) override {
-    return graph_.addNode(std::move(step), std::move(operands), {current_});
-  }
-
-  const Parameter& parameter(int index) override { return *graph_.values[weight(index)].parameter; }
-
-  void nameOutput(const std::string& argument, ValueId value) override {
-    namedOutputs_[{layer().name(), argument}] = value;
-  }
-
- private:
-  struct Output {
-    ValueId value;
-    ValueShape shape;
-  };
-
-  const LayerConfig& layer() const { return model_.layers(current_); }
-
-  const LayerType& type() const { return layerTypes().get(layer().type()); }
-
-  const Output& outputOf(const std::string& name) const {
-    const auto found = outputs_.find(name);
-    if (found == outputs_.end())
-      failOnUnfedLayer(*std::ranges::find(model_.layers(), name, &LayerConfig::name));
-    return found->second;
-  }
-
-  void lowerLayer() {
-    std::vector<ValueShape> inputs;
-    for (const auto& input : layer().inputs()) {
-      inputs.push_back(outputOf(input.input_layer_name()).shape);
-    }
-    const Inference inferred = infer(layer(), std::move(inputs));
-    if (type().role == LayerType::Role::Data) return feed(inferred.output);
-
-    inputs_.clear();
-    for (int i = 0; i < inferred.inputCount(); ++i) inputs_.push_back(adapted(inferred, i));
-    ValueId value = type().lower != nullptr ? type().lower(inferred, *this) : graph_.addValue({});
-    if (layer().has_bias_parameter_name() && !type().addsOwnBias) {
-      value = add(std::make_shared<Elementwise>(ElementwiseRule::bias(inferred.bias->size)),
-                  {value, parameters_.at(layer().bias_parameter_name())});
-    }
-    if (inferred.output.kind == ValueShape::Kind::Dense) {
-      value = addGradientPrinter(model_, layer().name(), value, *this);
-    }
-    if (type().hasActivation) value = addFinishingSteps(layer(), value, *this);
-    outputs_[layer().name()] = {value, inferred.output};
-  }
-
-  ValueId adapted(const Inference& inferred, int input) {
-    const std::string& name = inferred.inputName(input);
-    auto [value, shape] = outputOf(name);
-    const Inference::Tolerance accepts = inferred.accepts[input];
-    if (shape.widthVaries && !accepts.anyWidth)
-      value = add(makeWidthCheck(name, shape.size), {value});
-    if (shape.kind == ValueShape::Kind::Sparse && !accepts.sparse)
-      value = add(makeDensifier(), {value});
-    return value;
-  }
-
-  void feed(ValueShape shape) {
-    const auto found = fed_.find(layer().name());
-    if (found == fed_.end()) return;
-    const auto& [value, data] = found->second;
-    graph_.values[value].layer = current_;
-    shape.kind = data.kind;
-    shape.sequenceLevels = data.sequenceLevels;
-    outputs_[layer().name()] = {value, shape};
-  }
-
-  const ModelConfig& model_;
-  Graph graph_;
-  int current_ = 0;
-  std::vector<ValueId> inputs_;  // of the current layer
-  std::unordered_map<std::string, ValueId> parameters_;
-  std::unordered_map<std::string, std::pair<ValueId, GraphInput>> fed_;
-  std::unordered_map<std::string, Output> outputs_;
-  std::map<std::pair<std::string, std::string>, ValueId> namedOutputs_;
-};
-
-}  // namespace
 
 ValueId Graph::addNode(LayerPtr layer, std::vector<ValueId> operands, std::vector<int> sources,
                        std::vector<Graph> blocks) {
@@ -136,9 +20,156 @@ ValueId Graph::addNode(LayerPtr layer, std::vector<ValueId> operands, std::vecto
   return output;
 }
 
+ModelIndex::ModelIndex(const ModelConfig& config, const ParameterList& parameterList,
+                       const std::set<std::string>& keptLayers)
+    : config(config), keptLayers(keptLayers) {
+  for (int i = 0; i < config.layers_size(); ++i) positions[config.layers(i).name()] = i;
+  for (const auto& parameter : parameterList) parameters[parameter->name()] = parameter.get();
+  for (const SubModelConfig& subModel : config.sub_models()) {
+    if (subModel.is_recurrent_layer_group()) groups[subModel.name()] = &subModel;
+  }
+}
+
+const LayerConfig& ModelIndex::layer(const std::string& name) const {
+  return config.layers(positions.at(name));
+}
+
+void GraphBuilder::lower(const std::string& layer) {
+  if (outputs_.contains(layer)) return;
+  current_ = model_.positions.at(layer);
+  inContext(describe(this->layer()), [&] { lowerLayer(); });
+}
+
+void GraphBuilder::define(const std::string& layer, const Output& output) {
+  outputs_[layer] = output;
+  Graph::Value& value = graph_.values[output.value];
+  value.isPlain = output.shape.sequenceLevels == 0;
+  if (value.layer < 0) value.layer = model_.positions.at(layer);
+  if (model_.keptLayers.contains(layer)) keptNames_.push_back(layer);
+}
+
+void GraphBuilder::keep(const std::string& name, const Output& output) {
+  outputs_[name] = output;
+  keptNames_.push_back(name);
+}
+
+const GraphBuilder::Output& GraphBuilder::outputOf(const std::string& layer) const {
+  const auto found = outputs_.find(layer);
+  if (found == outputs_.end()) failOnUnfedLayer(model_.layer(layer));
+  return found->second;
+}
+
+ValueId GraphBuilder::valueOf(Parameter& parameter) {
+  const auto [entry, isNew] = parameters_.try_emplace(&parameter);
+  if (isNew) entry->second = graph_.addValue({.parameter = &parameter});
+  return entry->second;
+}
+
+ValueId GraphBuilder::weight(int index) {
+  return valueOf(*model_.parameters.at(layer().inputs(index).input_parameter_name()));
+}
+
+std::optional<ValueId> GraphBuilder::bias() {
+  if (!layer().has_bias_parameter_name() || !layerTypes().get(layer().type()).addsOwnBias) {
+    return std::nullopt;
+  }
+  return valueOf(*model_.parameters.at(layer().bias_parameter_name()));
+}
+
+const Parameter& GraphBuilder::parameter(int index) {
+  return *model_.parameters.at(layer().inputs(index).input_parameter_name());
+}
+
+void GraphBuilder::nameOutput(const std::string& argument, ValueId value) {
+  namedOutputs_[argument] = value;
+}
+
+ValueId GraphBuilder::add(LayerPtr step, std::vector<ValueId> operands) {
+  return graph_.addNode(std::move(step), std::move(operands), {current_});
+}
+
+const LayerConfig& GraphBuilder::layer() const { return model_.config.layers(current_); }
+
+const GraphBuilder::Output& GraphBuilder::outputFor(int input) const {
+  const LayerInputConfig& config = layer().inputs(input);
+  const Output& own = outputOf(config.input_layer_name());
+  if (config.input_layer_argument().empty()) return own;
+  const auto named =
+      outputs_.find(outputName(config.input_layer_name(), config.input_layer_argument()));
+  require(named != outputs_.end(), "input '{}' has no output called '{}'",
+          config.input_layer_name(), config.input_layer_argument());
+  return named->second;
+}
+
+void GraphBuilder::lowerLayer() {
+  const std::string& name = layer().name();
+  if (const auto group = model_.groups.find(name); group != model_.groups.end()) {
+    return lowerGroup(*group->second, *this);
+  }
+  const LayerType& type = layerTypes().get(layer().type());
+  if (type.role == LayerType::Role::Data) return;
+  std::vector<ValueShape> inputs;
+  for (int i = 0; i < layer().inputs_size(); ++i) inputs.push_back(outputFor(i).shape);
+  const Inference inferred = infer(layer(), std::move(inputs));
+
+  inputs_.clear();
+  for (int i = 0; i < inferred.inputCount(); ++i) inputs_.push_back(adapted(inferred, i));
+  ValueId value = type.lower != nullptr ? type.lower(inferred, *this) : graph_.addValue({});
+  if (layer().has_bias_parameter_name() && !type.addsOwnBias) {
+    value = add(std::make_shared<Elementwise>(ElementwiseRule::bias(inferred.bias->size)),
+                {value, valueOf(*model_.parameters.at(layer().bias_parameter_name()))});
+  }
+  if (inferred.output.kind == ValueShape::Kind::Dense) {
+    value = addGradientPrinter(model_.config, name, value, *this);
+  }
+  if (type.hasActivation) {
+    value = addFinishingSteps(layer(), value, *this, inferred.output.sequenceLevels > 0);
+  }
+  define(name, {value, inferred.output});
+
+  for (const auto& [argument, named] : std::exchange(namedOutputs_, {})) {
+    outputs_[outputName(name, argument)] = {named, inferred.moreOutputs.at(argument)};
+    if (model_.keptLayers.contains(name)) keptNames_.push_back(outputName(name, argument));
+  }
+}
+
+ValueId GraphBuilder::adapted(const Inference& inferred, int input) {
+  auto [value, shape] = outputFor(input);
+  const Inference::Tolerance accepts = inferred.accepts[input];
+  if (shape.widthVaries && !accepts.anyWidth) {
+    value = add(makeWidthCheck(inferred.inputName(input), shape.size), {value});
+  }
+  if (shape.kind == ValueShape::Kind::Sparse && !accepts.sparse) {
+    value = add(makeDensifier(), {value});
+  }
+  return value;
+}
+
 Graph buildGraph(const ModelConfig& model, const ParameterList& parameters,
                  const std::vector<GraphInput>& inputs, const std::set<std::string>& keptLayers) {
-  return GraphBuilder(model, parameters, inputs).build(keptLayers);
+  const ModelIndex index(model, parameters, keptLayers);
+  GraphBuilder builder(index);
+  Graph& graph = builder.graph();
+  for (const auto& parameter : parameters) builder.valueOf(*parameter);
+  for (const GraphInput& input : inputs) {
+    graph.inputs.push_back(graph.addValue({.isTrainedElsewhere = input.isTrainedElsewhere}));
+    ValueShape shape = infer(index.layer(*input.layer), {}).output;
+    shape.kind = input.kind;
+    shape.sequenceLevels = input.sequenceLevels;
+    builder.define(*input.layer, {graph.inputs.back(), shape});
+  }
+
+  std::unordered_set<std::string> inGroups;
+  for (const auto& [name, group] : index.groups) {
+    inGroups.insert(group->layer_names().begin(), group->layer_names().end());
+  }
+  for (const LayerConfig& layer : model.layers()) {
+    if (!inGroups.contains(layer.name())) builder.lower(layer.name());
+  }
+  for (const std::string& name : keptLayers) graph.kept[name] = builder.outputOf(name).value;
+  for (const std::string& name : builder.keptNames())
+    graph.kept[name] = builder.outputOf(name).value;
+  return std::move(graph);
 }
 
 }  // namespace paddle

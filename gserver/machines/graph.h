@@ -20,6 +20,7 @@ struct Graph {
     Channels layout;                  ///< left alone while it is planar
     bool isTrainedElsewhere = false;  ///< an input whose gradient another network wants
     bool isFedBack = false;           ///< an input of a block that gets one of its dense outputs
+    bool isPlain = false;             ///< known to be no sequence
     int layer = -1;                   ///< the config's layer that it is, where no node says so
   };
 
@@ -64,6 +65,11 @@ struct GraphInput {
 
   auto operator<=>(const GraphInput&) const = default;
 };
+
+/// The name under which a graph keeps a further output of a layer.
+inline std::string outputName(const std::string& layer, const std::string& argument) {
+  return layer + ":" + argument;
+}
 
 /// Lowers a completed model as written, checking each layer against the kinds of its real inputs.
 Graph buildGraph(const ModelConfig& model, const ParameterList& parameters,

@@ -19,6 +19,7 @@ void failOnUnknownLayer(const std::string& name, const ModelConfig& model) {
 void failOnUnfedLayer(const LayerConfig& layer) {
   require(layer.type() != "agent", "the agent layer '{}' is read, but is connected to no network",
           layer.name());
+  require(layer.type() == "data", "{} has no output that can be read here", describe(layer));
   fail(
       "the data layer '{}' is read, but no data feeds it; list it in inputs() (in a text config, "
       "input_layer_names)",

@@ -13,6 +13,7 @@
 #include "gserver/machines/non_finite.h"
 #include "gserver/passes/passes.h"
 #include "math/cpu/threads.h"
+#include "utils/layer_stack.h"
 
 namespace paddle {
 namespace {
@@ -73,6 +74,12 @@ struct NeuralNetwork::State {
            std::ranges::count(connections, &source, &Connection::agent) > 0;
   }
 
+  bool isGenerated(const LayerConfig& data) const {
+    return std::ranges::any_of(config.sub_models(), [&](const SubModelConfig& group) {
+      return std::ranges::count(group.out_links(), data.name(), &LinkConfig::link_name) > 0;
+    });
+  }
+
   void addInput(Batch& next, const LayerConfig& fed, const Argument& input, bool isTrained) const {
     checkInput(fed, input);
     next.inputs.push_back(input.to(*options.device));
@@ -90,10 +97,19 @@ struct NeuralNetwork::State {
       plan = std::make_shared<Plan>(std::move(graph), config, profile);
     }
     const FlushDenormals flush;
-    frame.emplace(plan, batch->inputs,
-                  Forward{.pass = batch->pass,
-                          .random = batch->random,
-                          .carry = batch->carry ? &*batch->carry : nullptr});
+    const Forward call{.pass = batch->pass,
+                       .random = batch->random,
+                       .carry = batch->carry ? &*batch->carry : nullptr};
+    try {
+      frame.emplace(plan, batch->inputs, call);
+    } catch (const TracedError&) {
+      // Only the config as written can name the step of a layer that a pass took out of its loop.
+      if (options.optimize && config.sub_models_size() > 1) {
+        const Frame asWritten(std::make_shared<Plan>(graphOfBatch(), config, profile),
+                              batch->inputs, call);
+      }
+      throw;
+    }
   }
 
   bool awaitsBackward() const { return options.trainable && frame && batch->awaitsBackward; }
@@ -239,18 +255,22 @@ void NeuralNetwork::connect(const std::string& agent, NeuralNetwork& source,
 }
 
 Argument NeuralNetwork::getLayerOutput(const std::string& layer) {
-  state_->expectBatch("getLayerOutput");
-  if (!state_->frame->keeps(layer)) {
-    keepLayerOutput(layer);
-    state_->runBatch();
+  State& state = *state_;
+  state.expectBatch("getLayerOutput");
+  const std::string owner =
+      state.layers.contains(layer) ? layer : layer.substr(0, layer.rfind(':'));
+  if (!state.frame->keeps(owner)) {
+    keepLayerOutput(owner);
+    state.runBatch();
   }
-  return state_->frame->output(layer);
+  return state.frame->output(state.frame->keeps(layer) ? layer : owner);
 }
 
 void NeuralNetwork::keepLayerOutput(const std::string& layer) {
   const LayerConfig& kept = state_->layer(layer);
   // An agent may yet be connected.
-  if (kept.type() == "data" && !state_->isFed(kept)) failOnUnfedLayer(kept);
+  const bool isUnfed = kept.type() == "data" && !state_->isFed(kept) && !state_->isGenerated(kept);
+  if (isUnfed || kept.type() == "recurrent_layer_group") failOnUnfedLayer(kept);
   if (state_->keptLayers.insert(layer).second) state_->plans.clear();
 }
 

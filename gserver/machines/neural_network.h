@@ -77,6 +77,8 @@ class NeuralNetwork {
 
   /// Any layer's output in the last forward. The plan keeps only outputs and evaluators' inputs, so
   /// the first request for another layer runs that forward again, with the present parameters.
+  /// "name:argument" is the further output of that name, or the layer's own if it has none such.
+  /// A layer inside a group gives all its steps, each with the samples still going, longest first.
   Argument getLayerOutput(const std::string& layer);
   /// Makes every later forward keep this layer's output.
   void keepLayerOutput(const std::string& layer);

@@ -2,12 +2,24 @@
 
 namespace paddle {
 
-void optimize(Graph& graph, const Device& device) {
+namespace {
+
+void fuse(Graph& graph, const Device& device) {
+  for (Graph::Node& node : graph.nodes) {
+    for (Graph& block : node.blocks) fuse(block, device);
+  }
   fuseSoftmaxWithCrossEntropy(graph);
   fuseConvolutionEpilogues(graph);
   fuseBatchNormTails(graph);
   fuseElementwiseChains(graph);
   chooseLayouts(graph, device);
+}
+
+}  // namespace
+
+void optimize(Graph& graph, const Device& device) {
+  liftOutOfLoops(graph);
+  fuse(graph, device);
 }
 
 }  // namespace paddle

@@ -7,6 +7,9 @@ namespace paddle {
 /// Runs every pass below, in order. None changes what the graph computes, beyond rounding.
 void optimize(Graph& graph, const Device& device);
 
+/// What no memory of a recurrent group feeds runs before its loop, and what feeds none after it,
+/// for all steps at once. What depends only on static inputs runs once for each sample.
+void liftOutOfLoops(Graph& graph);
 /// Cross-entropy sends its gradient straight to the input of the softmax before it.
 void fuseSoftmaxWithCrossEntropy(Graph& graph);
 /// A convolution adds its bias and applies ReLU before it stores its output.

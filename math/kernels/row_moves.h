@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "math/kernels/rows_of.h"
+#include "utils/philox.h"
 
 namespace paddle {
 
@@ -25,6 +26,21 @@ struct PutRows {
 
   PADDLE_HOST_DEVICE void operator()(int64_t row) const {
     memcpy(destination[rows[row]], values[row], values.cols * sizeof(T));
+  }
+};
+
+struct TakeUniformRows {
+  FloatRows result;
+  const int64_t* rows;
+  uint64_t key;
+
+  PADDLE_HOST_DEVICE void operator()(int64_t row) const {
+    const int64_t first = rows[row] * result.cols;
+    auto words = randomBlock(key, first / 4);
+    for (int64_t i = first; i < first + result.cols; ++i) {
+      if (i % 4 == 0) words = randomBlock(key, i / 4);
+      result[row][i - first] = unitFloat(words.v[i % 4]);
+    }
   }
 };
 

@@ -23,6 +23,21 @@ void inferData(Inference& layer) {
   output.channels = output.size / pixels;
 }
 
+const bool kOutputRegistered = registerLayer({
+    .name = "get_output",
+    .help =
+        "The further output of its input that `input_layer_argument` names, such as the `state` "
+        "of an `lstm_step`.",
+    .fields = {"input_layer_argument"},
+    .infer =
+        [](Inference& layer) {
+          require(!layer.config.inputs(0).input_layer_argument().empty(),
+                  "its input has no input_layer_argument; expected the name of an output");
+          layer.output = layer.inputs[0];
+        },
+    .lower = [](const Inference& /*layer*/, Lowering& graph) { return graph.input(0); },
+});
+
 const bool kRegistered = registerLayer({
     .name = "data",
     .help = "One slot of the data: dense or sparse rows of `size`, or ids below `size`. `height` "

@@ -1,0 +1,221 @@
+#include "gserver/layers/activations.h"
+#include "gserver/layers/definition.h"
+#include "gserver/layers/elementwise.h"
+#include "gserver/machines/graph_builder.h"
+#include "gserver/machines/group_steps.h"
+#include "gserver/machines/layer_names.h"
+#include "gserver/machines/loop.h"
+
+namespace paddle {
+namespace {
+
+using Feed = StepWiring::Feed;
+using Output = GraphBuilder::Output;
+
+std::string inWords(const ValueShape& shape) {
+  constexpr std::array kLevels = {"", "a sequence of ", "a nested sequence of "};
+  const bool isPlain = shape.sequenceLevels == 0;
+  const char* content = isPlain ? "a row of values" : "rows of values";
+  if (shape.kind == ValueShape::Kind::Ids) content = isPlain ? "an id" : "ids";
+  if (shape.kind == ValueShape::Kind::Sparse) content = isPlain ? "a sparse row" : "sparse rows";
+  return std::string(kLevels.at(shape.sequenceLevels)) + content;
+}
+
+class GroupLowering {
+ public:
+  GroupLowering(const SubModelConfig& group, GraphBuilder& outer)
+      : group_(group), model_(outer.model()), outer_(outer), step_(model_) {
+    wiring_.group = fmt::format("group '{}'", group.name());
+  }
+
+  void run() {
+    addClock();
+    for (const LinkConfig& link : group_.in_links()) addInLink(link);
+    for (const MemoryConfig& memory : group_.memories()) addMemory(memory);
+    for (const std::string& layer : group_.layer_names()) {
+      if (!isDoneBySearch(layer)) step_.lower(layer);
+    }
+    addOutputs();
+    for (const auto& [memory, input] : memories_) closeMemory(*memory, input);
+    addParameters();
+
+    const LayerPtr runner =
+        generates() ? makeSearch() : std::make_shared<Loop>(wiring_, group_.reversed());
+    defineResults(outer_.graph().addNode(runner, operands_, {model_.positions.at(group_.name())},
+                                         {std::move(step_.graph())}));
+  }
+
+ private:
+  bool generates() const { return group_.has_generator(); }
+
+  const LayerConfig& chooser() const { return model_.layer(group_.out_links(0).layer_name()); }
+
+  /// The search picks the tokens, and sees where they end.
+  bool isDoneBySearch(const std::string& layer) const {
+    return generates() &&
+           (layer == chooser().name() || layer == group_.generator().eos_layer_name());
+  }
+
+  LayerPtr makeSearch() const { fail("this version cannot generate"); }
+
+  void addClock() {
+    std::vector<std::string> timed;
+    std::vector<std::string> others;
+    for (const LinkConfig& link : group_.in_links()) {
+      const bool isTimed = outer_.outputOf(link.layer_name()).shape.sequenceLevels > 0;
+      (isTimed ? timed : others).push_back(link.layer_name());
+    }
+    for (const MemoryConfig& memory : group_.memories()) {
+      if (memory.has_boot_layer_name()) others.push_back(memory.boot_layer_name());
+    }
+    require(generates() || !timed.empty(),
+            "none of its inputs is a sequence; expected at least one, to count the steps");
+    require(!generates() || !others.empty(),
+            "it has no static input or boot layer; expected at least one, to count the samples");
+
+    std::vector<std::string> names = timed;
+    names.insert(names.end(), others.begin(), others.end());
+    std::vector<ValueId> values;
+    for (const std::string& name : names) values.push_back(outer_.outputOf(name).value);
+    addInput({Feed::Clock}, outer_.add(makeClock(names, static_cast<int>(timed.size())), values));
+  }
+
+  ValueId clock() const { return operands_.front(); }
+
+  ValueId addInput(StepWiring::Input input, ValueId operand, std::optional<ValueId> inside = {}) {
+    wiring_.inputs.push_back(std::move(input));
+    operands_.push_back(operand);
+    Graph& graph = step_.graph();
+    return graph.inputs.emplace_back(inside ? *inside : graph.addValue({}));
+  }
+
+  void addInLink(const LinkConfig& link) {
+    auto [value, shape] = outer_.outputOf(link.layer_name());
+    const bool isTimed = shape.sequenceLevels > 0;
+    if (isTimed) {
+      value = outer_.add(makeUnfold(), {value});
+      --shape.sequenceLevels;
+    }
+    const StepWiring::Input input{.feed = isTimed ? Feed::EachStep : Feed::Static,
+                                  .layer = link.layer_name()};
+    step_.define(link.link_name(), {addInput(input, value), shape});
+  }
+
+  Output bootOf(const MemoryConfig& memory) {
+    if (memory.has_boot_layer_name()) {
+      const Output& boot = outer_.outputOf(memory.boot_layer_name());
+      require(boot.shape.sequenceLevels < 2,
+              "the static input or boot layer '{}' is nested; expected rows or a plain sequence",
+              memory.boot_layer_name());
+      return boot;
+    }
+    ValueShape shape = infer(model_.layer(memory.link_name()), {}).output;
+    shape.sequenceLevels = 0;
+    if (memory.has_boot_with_const_id()) {
+      shape.kind = ValueShape::Kind::Ids;
+      return {outer_.add(makeBoot(shape.size, memory.boot_with_const_id()), {clock()}), shape};
+    }
+    shape.kind = ValueShape::Kind::Dense;
+    ValueId value = outer_.add(makeBoot(shape.size, std::nullopt), {clock()});
+    if (!memory.has_boot_bias_parameter_name()) return {value, shape};
+    const ValueId bias = outer_.valueOf(*model_.parameters.at(memory.boot_bias_parameter_name()));
+    value =
+        outer_.add(std::make_shared<Elementwise>(ElementwiseRule::bias(shape.size)), {value, bias});
+    checkActivation(memory.boot_bias_active_type(), shape);
+    if (const LayerPtr activation = activationNamed(memory.boot_bias_active_type())) {
+      value = outer_.add(activation, {value});
+    }
+    return {value, shape};
+  }
+
+  void addMemory(const MemoryConfig& memory) {
+    const auto [boot, shape] = bootOf(memory);
+    const bool isStatic = memory.layer_name() == memory.link_name();
+    if (!isStatic) memories_.emplace_back(&memory, wiring_.inputs.size());
+    const ValueId inside = addInput(
+        {.feed = isStatic ? Feed::Static : Feed::Memory, .layer = memory.layer_name()}, boot);
+    step_.graph().values[inside].isFedBack = !isStatic && shape.kind == ValueShape::Kind::Dense;
+    step_.define(memory.link_name(), {inside, shape});
+  }
+
+  void closeMemory(const MemoryConfig& memory, size_t input) {
+    const ValueShape& boot = step_.outputOf(memory.link_name()).shape;
+    const bool holdsToken = generates() && memory.layer_name() == chooser().name();
+    const Output remembered = holdsToken ? Output{0, {.kind = ValueShape::Kind::Ids}}
+                                         : step_.outputOf(memory.layer_name());
+    require(remembered.shape.kind == boot.kind &&
+                remembered.shape.sequenceLevels == boot.sequenceLevels,
+            "the memory '{}' starts from {}, but '{}' gives {}; expected a boot of the same kind",
+            memory.link_name(), inWords(boot), memory.layer_name(), inWords(remembered.shape));
+    std::vector<ValueId>& outputs = step_.graph().outputs;
+    wiring_.inputs[input].remembers = holdsToken ? 0 : static_cast<int>(outputs.size());
+    if (!holdsToken) outputs.push_back(remembered.value);
+  }
+
+  void addOutput(const std::string& layer, bool isTrace) {
+    const auto& [value, shape] = step_.outputOf(layer);
+    require(shape.kind != ValueShape::Kind::None, "'{}' has no output to collect", layer);
+    require(isTrace || shape.sequenceLevels < 2,
+            "it returns '{}', which is nested at each step; expected a row or a plain sequence",
+            layer);
+    wiring_.outputs.push_back({layer, shape, isTrace});
+    step_.graph().outputs.push_back(value);
+  }
+
+  void addOutputs() {
+    for (const LinkConfig& link : group_.out_links()) {
+      if (!generates() || !wiring_.outputs.empty()) {
+        addOutput(link.layer_name(), false);
+        continue;
+      }
+      require(chooser().type() == "maxid", "it generates with {}; expected a maxid layer",
+              describe(chooser()));
+      addOutput(chooser().inputs(0).input_layer_name(), false);
+    }
+    for (const std::string& name : step_.keptNames()) addOutput(name, true);
+    if (wiring_.outputs.empty()) {
+      wiring_.outputs.emplace_back();  // a node needs one
+      step_.graph().outputs.push_back(step_.graph().inputs.front());
+    }
+  }
+
+  void addParameters() {
+    const std::vector<Graph::Value>& values = step_.graph().values;
+    for (ValueId value = 0; value < std::ssize(values); ++value) {
+      if (Parameter* parameter = values[value].parameter) {
+        addInput({Feed::Parameter}, outer_.valueOf(*parameter), value);
+      }
+    }
+  }
+
+  void defineResults(ValueId first) {
+    for (int i = 0; i < std::ssize(wiring_.outputs); ++i) {
+      Output result{first + i, wiring_.outputs[i].shape};
+      if (wiring_.outputs[i].isTrace) outer_.keep(wiring_.outputs[i].layer, result);
+      if (i >= group_.out_links_size()) continue;
+      ++result.shape.sequenceLevels;
+      if (!generates()) {
+        result.value = outer_.add(std::make_shared<Fold>(), {result.value, clock()});
+      } else if (i == 0) {
+        result.shape.kind = ValueShape::Kind::Ids;
+      }
+      outer_.define(group_.out_links(i).link_name(), result);
+    }
+  }
+
+  const SubModelConfig& group_;
+  const ModelIndex& model_;
+  GraphBuilder& outer_;
+  GraphBuilder step_;
+  StepWiring wiring_;
+  std::vector<ValueId> operands_;
+  std::vector<std::pair<const MemoryConfig*, size_t>> memories_;  // with their inputs' numbers
+};
+
+}  // namespace
+
+void lowerGroup(const SubModelConfig& group, GraphBuilder& outer) {
+  GroupLowering(group, outer).run();
+}
+
+}  // namespace paddle

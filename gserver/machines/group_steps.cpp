@@ -1,0 +1,142 @@
+#include "gserver/machines/group_steps.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "gserver/layers/selection.h"
+#include "math/primitives.h"
+#include "math/row_moves.h"
+#include "math/segments.h"
+#include "utils/error.h"
+
+namespace paddle {
+namespace {
+
+void handGradientOn(Backward& call) {
+  const Target gradient = call.gradientOverOutput(0);
+  if (gradient.tensor.address() != call.outputGradient.address()) {
+    copy(call.outputGradient, gradient);
+  }
+}
+
+Ragged stepsOf(const Argument& timed) {
+  if (!timed.subSequences) return timed.sequences;
+  return Ragged(subSequenceStarts(timed)).to(timed.device());
+}
+
+Tensor numbersUpTo(int64_t count, Device& device) {
+  std::vector<int64_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return rowNumbersOn(device, numbers);
+}
+
+class Clock final : public ForwardOnlyLayer {
+ public:
+  Clock(std::vector<std::string> names, int timedCount)
+      : names_(std::move(names)), timedCount_(timedCount) {}
+
+  bool worksRowByRow() const override { return false; }
+
+  void forward(Forward& call) const override {
+    const int64_t samples = call.operands.front().samples();
+    for (size_t i = 1; i < names_.size(); ++i) {
+      require(call.operands[i].samples() == samples,
+              "'{}' has {} samples and '{}' {}; expected as many in each", names_.front(), samples,
+              names_[i], call.operands[i].samples());
+    }
+    const Ragged steps = timedCount_ > 0 ? stepsOf(call.operands.front()) : Ragged();
+    for (int i = 1; i < timedCount_; ++i) expectSameSteps(steps, stepsOf(call.operands[i]), i);
+    call.output = {numbersUpTo(steps ? steps.rows() : samples, call.device()), steps};
+  }
+
+ private:
+  void expectSameSteps(const Ragged& first, const Ragged& other, int operand) const {
+    for (int64_t sample = 0; sample < first.count(); ++sample) {
+      require(
+          first.length(sample) == other.length(sample),
+          "sample {} of the batch has {} steps in '{}' and {} in '{}'; expected as many in each",
+          sample, first.length(sample), names_.front(), other.length(sample), names_[operand]);
+    }
+  }
+
+  std::vector<std::string> names_;
+  int timedCount_;
+};
+
+class Boot final : public ForwardOnlyLayer {
+ public:
+  Boot(int64_t size, std::optional<int64_t> id) : size_(size), id_(id) {}
+
+  void forward(Forward& call) const override {
+    const int64_t samples = call.operands.front().samples();
+    call.output = {id_ ? rowNumbersOn(call.device(), std::vector(samples, *id_))
+                       : Tensor::zeros(call.device(), {samples, size_})};
+  }
+
+ private:
+  int64_t size_;
+  std::optional<int64_t> id_;
+};
+
+class Unfold final : public LayerWith<NoMemo> {
+ public:
+  NoMemo forward(Forward& call) const override {
+    call.output = call.operands.front();
+    call.output.sequences = std::exchange(call.output.subSequences, {});
+    return {};
+  }
+
+  void backward(const NoMemo& /*memo*/, Backward& call) const override { handGradientOn(call); }
+};
+
+/// The memo is the clock's sequences.
+class SpreadOverSteps final : public LayerWith<Ragged> {
+ public:
+  bool worksRowByRow() const override { return false; }
+
+  Ragged forward(Forward& call) const override {
+    const Ragged& steps = call.operands[1].sequences;
+    std::vector<int64_t> samples;
+    for (int64_t sample = 0; sample < steps.count(); ++sample) {
+      samples.insert(samples.end(), steps.length(sample), sample);
+    }
+    call.output = take(call.operands.front(), {rowNumbersOn(call.device(), samples)});
+    return steps;
+  }
+
+  void backward(const Ragged& steps, Backward& call) const override {
+    call.gradients[0]->add(sumSegments(call.outputGradient, steps));
+  }
+};
+
+}  // namespace
+
+LayerPtr makeClock(std::vector<std::string> names, int timedCount) {
+  return std::make_shared<Clock>(std::move(names), timedCount);
+}
+
+LayerPtr makeBoot(int64_t size, std::optional<int64_t> id) {
+  return std::make_shared<Boot>(size, id);
+}
+
+LayerPtr makeUnfold() { return std::make_shared<Unfold>(); }
+
+LayerPtr makeSpread() { return std::make_shared<SpreadOverSteps>(); }
+
+NoMemo Fold::forward(Forward& call) const {
+  const Ragged& steps = call.operands[1].sequences;
+  const Ragged& inner = call.operands.front().sequences;
+  call.output = call.operands.front();
+  call.output.sequences = steps;
+  if (!inner) return {};
+  const std::vector<int64_t> starts(steps.offsets().begin(), steps.offsets().end());
+  std::vector<int64_t> firstRows;
+  for (const int64_t start : starts) firstRows.push_back(inner.offsets()[start]);
+  call.output.sequences = Ragged(firstRows).to(call.device());
+  call.output.subSequences = inner.withSampleStarts(starts);
+  return {};
+}
+
+void Fold::backward(const NoMemo& /*memo*/, Backward& call) const { handGradientOn(call); }
+
+}  // namespace paddle
