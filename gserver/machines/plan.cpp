@@ -76,7 +76,8 @@ void nameValues(Plan& plan, const ModelConfig& model) {
   for (const Plan::Step& step : plan.steps) {
     for (int i = 0; i < step.node.layer->outputCount(); ++i) {
       std::string& name = plan.names[step.node.output + i];
-      if (name.empty()) name = model.layers(step.node.sources.back()).name();
+      // A step inside a layer stands for the input that it works on.
+      if (name.empty()) name = plan.names[step.node.operands.front()];
     }
   }
 }

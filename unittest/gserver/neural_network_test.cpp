@@ -88,7 +88,7 @@ TEST_F(Classifier, NamesTheLayerThatBadInputReaches) {
             "row 2 of the batch has the id 2; expected 0 to 1\n"
             "Layer stack trace, innermost first:\n"
             "  forward of layer 'cost' (multi-class-cross-entropy)");
-  EXPECT_THAT(errorFor({batch[0], ids({0})}), HasSubstr("one input has 3 rows and another 1"));
+  EXPECT_THAT(errorFor({batch[0], ids({0})}), HasSubstr("'guess' has 3 rows and 'label' 1"));
   EXPECT_EQ(errorFor({batch[1], batch[1]}),
             "layer 'frozen' (fc): input 'x' holds ids; expected dense values");
   EXPECT_THAT(errorFor({batch[0], batch[0]}),

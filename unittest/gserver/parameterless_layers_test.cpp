@@ -114,7 +114,7 @@ TEST(RowLayers, CosComparesEveryRowWithASingleOne) {
   const Arguments inputs = {dense(2, {3, 4, 0, 2}), row({1, 0})};
   EXPECT_TRUE(holds(run("cos", inputs), {0.6, 0}));
   EXPECT_TRUE(allClose(Tensor::of(gradientOf(1, "cos", inputs)), Tensor::of(Floats{0, 1.8})));
-  EXPECT_THAT(errorFrom("cos", {inputs[1], inputs[0]}), HasSubstr("1 rows and another 2"));
+  EXPECT_THAT(errorFrom("cos", {inputs[1], inputs[0]}), HasSubstr("'in0' has 1 rows and 'in1' 2"));
 }
 
 TEST(RowLayers, ConvShiftWrapsRoundMoreThanOnce) {
