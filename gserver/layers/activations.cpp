@@ -15,6 +15,45 @@ constexpr float kStanhSlope = 2.F / 3;
 /// g / divisor, but 0 where g is 0 even if the divisor is.
 Expr dividedUnlessZero(E g, E divisor) { return ifPositive(abs(g), g / divisor, g); }
 
+/// exp(-z^2 / 2), which the normal distribution's density and its integral share.
+Expr bell(E z) { return exp(z * z * -0.5F); }
+
+/// The standard normal distribution function, within 1e-7: formula 26.2.17 of Abramowitz and
+/// Stegun.
+Expr normalBelow(E z) {
+  const Expr t = 1 / (abs(z) * 0.2316419F + 1);
+  Expr series = 0.5307027145F;
+  for (const float next : {-0.7265760135F, 0.7107068705F, -0.142248368F, 0.127414796F}) {
+    series = series * t + next;
+  }
+  const Expr tail = series * t * bell(z);
+  return ifPositive(z, 1 - tail, tail);
+}
+
+constexpr float kNormalPeak = 0.3989422804F;  // 1 / sqrt(2 pi)
+constexpr float kGeluLinear = 4 * kNormalPeak;
+constexpr float kGeluCubic = 0.044715F * kGeluLinear;
+
+/// (1 + tanh(u)) / 2 as the sigmoid of 2u, which is cheaper and keeps the small values.
+Expr roughlyNormalBelow(E z) { return 1 / (1 + exp(z * (z * z * -kGeluCubic + -kGeluLinear))); }
+
+Expr geluGradient(E z, E /*y*/, E g) { return g * (z * kNormalPeak * bell(z) + normalBelow(z)); }
+
+Expr tanhGeluGradient(E z, E /*y*/, E g) {
+  const Expr share = roughlyNormalBelow(z);
+  return g * (z * share * (1 - share) * (z * z * (3 * kGeluCubic) + kGeluLinear) + share);
+}
+
+/// A formula so long that it counts as four steps, and no joined rule has room for two such.
+LayerPtr longActivation(const char* name, Expr (*value)(E z), Expr (*gradient)(E z, E y, E g)) {
+  ElementwiseRule rule = ElementwiseRule::unary(name, value, gradient);
+  rule.steps = 4;
+  return std::make_shared<Elementwise>(std::move(rule));
+}
+
+Expr gelu(E z) { return z * normalBelow(z); }
+Expr tanhGelu(E z) { return z * roughlyNormalBelow(z); }
+
 Registry<LayerPtr> allActivations() {
   Registry<LayerPtr> all("activation");
   const auto add = [&](const char* name, Expr (*value)(E z), Expr (*gradient)(E z, E y, E g)) {
@@ -52,6 +91,8 @@ Registry<LayerPtr> allActivations() {
   add("reciprocal",  [](E z) { return 1 / z; },
                      [](E, E y, E g) { return -g * y * y; });
   // clang-format on
+  all.add("gelu", longActivation("gelu", gelu, geluGradient));
+  all.add("gelu_tanh", longActivation("gelu_tanh", tanhGelu, tanhGeluGradient));
   all.add("linear", nullptr);
   all.add("softmax", std::make_shared<Softmax>());
   all.add("sequence_softmax", std::make_shared<SequenceSoftmax>());

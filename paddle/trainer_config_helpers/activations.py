@@ -5,6 +5,8 @@ __all__ = [
     "BReluActivation",
     "BaseActivation",
     "ExpActivation",
+    "GeluActivation",
+    "GeluTanhActivation",
     "IdentityActivation",
     "LinearActivation",
     "LogActivation",
@@ -84,6 +86,18 @@ class SoftReluActivation(_BuiltIn):
     """ln(1 + exp(x))"""
 
     name = "softrelu"
+
+
+class GeluActivation(_BuiltIn):
+    """x * (1 + erf(x / sqrt(2))) / 2"""
+
+    name = "gelu"
+
+
+class GeluTanhActivation(_BuiltIn):
+    """GELU as GPT-2 approximates it: x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2"""
+
+    name = "gelu_tanh"
 
 
 class AbsActivation(_BuiltIn):

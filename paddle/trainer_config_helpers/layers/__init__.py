@@ -9,8 +9,10 @@ from paddle.trainer_config_helpers.layers import (
     custom,
     images,
     mixed,
+    pairwise,
     selection,
     sequence_pooling,
+    transformer,
     weighted,
 )
 from paddle.trainer_config_helpers.layers.arithmetic import *
@@ -19,8 +21,10 @@ from paddle.trainer_config_helpers.layers.costs import *
 from paddle.trainer_config_helpers.layers.custom import *
 from paddle.trainer_config_helpers.layers.images import *
 from paddle.trainer_config_helpers.layers.mixed import *
+from paddle.trainer_config_helpers.layers.pairwise import *
 from paddle.trainer_config_helpers.layers.selection import *
 from paddle.trainer_config_helpers.layers.sequence_pooling import *
+from paddle.trainer_config_helpers.layers.transformer import *
 from paddle.trainer_config_helpers.layers.weighted import *
 
 __all__ = [
@@ -31,7 +35,9 @@ __all__ = [
     *images.__all__,
     *mixed.__all__,
     *arithmetic.__all__,
+    *pairwise.__all__,
     *selection.__all__,
     *sequence_pooling.__all__,
+    *transformer.__all__,
     *weighted.__all__,
 ]
