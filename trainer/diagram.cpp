@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "gserver/machines/sub_models.h"
 #include "proto/trainer_config.pb.h"
 #include "trainer/config_file.h"
 #include "trainer/flag_parser.h"
@@ -36,18 +37,36 @@ std::string labelOf(const LayerConfig& layer) {
 /// Nodes are numbered, so that users' names appear only in labels.
 class Diagram {
  public:
+  explicit Diagram(const ModelConfig& model) {
+    for (const SubModelConfig& part : model.sub_models()) {
+      if (isGroup(part)) groups_[part.name()] = &part;
+    }
+  }
+
+  /// A group is drawn as a cluster, in place of its layer.
   void addLayer(const LayerConfig& layer) {
+    if (groups_.contains(layer.name())) return;
     const size_t number = numbers_.size();
     numbers_[layer.name()] = number;
     text_ += fmt::format("  n{} [label=\"{}\"];\n", number, labelOf(layer));
   }
 
   void addCluster(const SubModelConfig& part) {
-    text_ +=
-        fmt::format("  subgraph cluster_{} {{\n    label=\"{}\"; labeljust=l; style=dashed;\n   ",
-                    clusters_++, escaped(part.name()));
-    for (const std::string& layer : part.layer_names()) text_ += " " + node(layer) + ";";
-    text_ += "\n  }\n";
+    text_ += fmt::format(
+        "  subgraph cluster_{} {{\n    label=\"{}{}{}\"; labeljust=l; style=dashed;\n   ",
+        clusters_++, escaped(part.name()), part.reversed() ? ", reversed" : "",
+        part.has_generator() ? ", generating" : "");
+    std::vector<const SubModelConfig*> inner;
+    for (const std::string& layer : part.layer_names()) {
+      if (groups_.contains(layer)) {
+        inner.push_back(groups_.at(layer));
+      } else {
+        text_ += " " + node(layer) + ";";
+      }
+    }
+    text_ += "\n";
+    for (const SubModelConfig* group : inner) addCluster(*group);
+    text_ += "  }\n";
   }
 
   void addInputs(const LayerConfig& layer) {
@@ -62,7 +81,9 @@ class Diagram {
     for (const LinkConfig& link : part.in_links()) addEdge(link.layer_name(), link.link_name());
     for (const LinkConfig& link : part.out_links()) addEdge(link.layer_name(), link.link_name());
     for (const MemoryConfig& memory : part.memories()) {
-      addEdge(memory.layer_name(), memory.link_name(), " [style=dashed, constraint=false]");
+      if (memory.layer_name() != memory.link_name()) {
+        addEdge(memory.layer_name(), memory.link_name(), " [style=dashed, constraint=false]");
+      }
       if (!memory.boot_layer_name().empty()) addEdge(memory.boot_layer_name(), memory.link_name());
     }
   }
@@ -89,6 +110,7 @@ class Diagram {
   }
 
   std::map<std::string, size_t> numbers_;
+  std::map<std::string, const SubModelConfig*> groups_;
   int clusters_ = 0;
   std::string text_;
 };
@@ -96,10 +118,10 @@ class Diagram {
 }  // namespace
 
 std::string diagramOf(const ModelConfig& model) {
-  Diagram diagram;
+  Diagram diagram(model);
   for (const LayerConfig& layer : model.layers()) diagram.addLayer(layer);
   for (const SubModelConfig& part : model.sub_models()) {
-    if (!part.layer_names().empty()) diagram.addCluster(part);
+    if (!isGroup(part) && !part.layer_names().empty()) diagram.addCluster(part);
   }
   for (const LayerConfig& layer : model.layers()) diagram.addInputs(layer);
   for (const SubModelConfig& part : model.sub_models()) diagram.addLinks(part);

@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "gserver/machines/sub_models.h"
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
 #include "trainer/config_file.h"
@@ -53,6 +54,7 @@ std::string listOf(const auto& names) {
 
 /// Channels x height x width for an image, else the width of a row.
 std::string shapeOf(const LayerConfig& layer) {
+  if (layer.type() == kGroupLayerType) return "";
   const uint64_t area = layer.height() * layer.width();
   if (area <= 1 || layer.size() % area != 0) return std::to_string(layer.size());
   return fmt::format("{} x {} x {}", layer.size() / area, layer.height(), layer.width());
@@ -65,11 +67,17 @@ class ParameterCounter {
     for (const ParameterConfig& parameter : model.parameters()) {
       uncounted_[parameter.name()] = parameter.size();
     }
+    for (const SubModelConfig& part : model.sub_models()) {
+      for (const MemoryConfig& memory : part.memories()) {
+        bootBiases_[memory.link_name()] = memory.boot_bias_parameter_name();
+      }
+    }
   }
 
   std::string countIn(const LayerConfig& layer) {
     std::set<std::string> names = {layer.bias_parameter_name()};
     for (const LayerInputConfig& input : layer.inputs()) names.insert(input.input_parameter_name());
+    if (bootBiases_.contains(layer.name())) names.insert(bootBiases_.at(layer.name()));
     names.erase("");
     if (names.empty()) return "";
     uint64_t count = 0;
@@ -85,6 +93,7 @@ class ParameterCounter {
 
  private:
   std::map<std::string, uint64_t> uncounted_;
+  std::map<std::string, std::string> bootBiases_;  // by agent
 };
 
 std::string totalsOf(const ModelConfig& model) {
@@ -102,20 +111,53 @@ std::string endsOf(const ModelConfig& model) {
   std::string text;
   for (const SubModelConfig& part : model.sub_models()) {
     if (part.output_layer_names().empty()) continue;
-    const std::string owner = part.name() == "root" ? "" : " of " + printable(part.name());
+    const std::string owner = part.name() == kRootModel ? "" : " of " + printable(part.name());
     text += fmt::format("Inputs{0}: {1}\nOutputs{0}: {2}\n", owner,
                         listOf(part.input_layer_names()), listOf(part.output_layer_names()));
   }
   return text;
 }
 
+std::string sourceOf(const MemoryConfig& memory) {
+  if (memory.layer_name() == memory.link_name() && memory.has_boot_layer_name()) {
+    return "all of " + memory.boot_layer_name();
+  }
+  std::string boot = memory.has_boot_layer_name() ? memory.boot_layer_name() : "zeros";
+  if (memory.has_boot_bias_parameter_name()) boot = "a bias";
+  if (memory.has_boot_with_const_id()) boot = fmt::format("the id {}", memory.boot_with_const_id());
+  return fmt::format("previous {}, at first {}", memory.layer_name(), boot);
+}
+
+/// What stands in place of inputs for the groups' layers and links, by name.
+std::map<std::string, std::string> wiringOf(const ModelConfig& model) {
+  std::map<std::string, std::string> wiring;
+  for (const SubModelConfig& part : model.sub_models()) {
+    if (part.reversed()) wiring[part.name()] = "(reversed)";
+    if (part.has_generator()) {
+      wiring[part.name()] =
+          fmt::format("(generates up to {} steps, with a beam of {})",
+                      part.generator().max_num_frames(), part.generator().beam_size());
+    }
+    for (const LinkConfig& link : part.in_links()) wiring[link.link_name()] = link.layer_name();
+    for (const LinkConfig& link : part.out_links()) wiring[link.link_name()] = link.layer_name();
+    for (const MemoryConfig& memory : part.memories())
+      wiring[memory.link_name()] = sourceOf(memory);
+  }
+  return wiring;
+}
+
+/// The layers of a step are indented under their group.
 std::string describeNetwork(const ModelConfig& model) {
+  const LayerOwners owners(model);
+  const std::map<std::string, std::string> wiring = wiringOf(model);
   ParameterCounter counter(model);
   std::vector<Row> rows = {{"Layer", "Type", "Activation", "Shape", "Parameters", "Inputs"}};
   for (const LayerConfig& layer : model.layers()) {
     std::vector<std::string> inputs;
     for (const LayerInputConfig& input : layer.inputs()) inputs.push_back(input.input_layer_name());
-    rows.push_back({layer.name(), layer.type(), layer.active_type(), shapeOf(layer),
+    if (wiring.contains(layer.name())) inputs.push_back(wiring.at(layer.name()));
+    const std::string indent(size_t{2} * owners.depthOf(layer.name()), ' ');
+    rows.push_back({indent + layer.name(), layer.type(), layer.active_type(), shapeOf(layer),
                     counter.countIn(layer), listOf(inputs)});
   }
   return asTable(rows, 4) + "\n" + endsOf(model) + totalsOf(model);

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 
+#include "gserver/machines/sub_models.h"
 #include "proto/model_config.pb.h"
 
 namespace paddle {
@@ -36,11 +37,14 @@ Summary summarize(const Tensor& tensor) {
   return summary;
 }
 
-/// All but the data layers that nothing feeds.
+/// All but the data layers that nothing feeds, and the groups with their steps.
 std::vector<std::string> layersWithOutput(const ModelConfig& model) {
+  const LayerOwners owners(model);
   std::vector<std::string> names;
   for (const LayerConfig& layer : model.layers()) {
-    if (layer.type() != "data" || std::ranges::count(model.input_layer_names(), layer.name()) > 0) {
+    if (layer.type() == kGroupLayerType || owners.depthOf(layer.name()) > 0) continue;
+    if (layer.type() != "data" || owners.isGroupOutput(layer.name()) ||
+        std::ranges::count(model.input_layer_names(), layer.name()) > 0) {
       names.push_back(layer.name());
     }
   }

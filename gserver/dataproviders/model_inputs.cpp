@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "gserver/machines/sub_models.h"
 #include "proto/model_config.pb.h"
 #include "utils/error.h"
 
@@ -28,10 +29,11 @@ std::vector<DataLayer> inputsAmong(const Names& layerNames, const Names& inputNa
 }  // namespace
 
 std::vector<std::vector<DataLayer>> inputsByNetwork(const ModelConfig& model) {
+  const LayerOwners owners(model);
   Names declared;
   std::map<std::string, DataLayer> dataLayers;
   for (const LayerConfig& layer : model.layers()) {
-    if (layer.type() != "data") continue;
+    if (layer.type() != "data" || owners.isGroupOutput(layer.name())) continue;
     *declared.Add() = layer.name();
     dataLayers.emplace(layer.name(), DataLayer{layer.name(), int64_t(layer.size()),
                                                int64_t(layer.height()), int64_t(layer.width())});
@@ -39,7 +41,7 @@ std::vector<std::vector<DataLayer>> inputsByNetwork(const ModelConfig& model) {
 
   std::vector<std::vector<DataLayer>> networks;
   for (const SubModelConfig& part : model.sub_models()) {
-    if (part.name() == "root" || part.is_recurrent_layer_group()) continue;
+    if (part.name() == kRootModel || isGroup(part)) continue;
     networks.push_back(inputsAmong(part.layer_names(), part.input_layer_names(), dataLayers));
   }
   if (networks.empty())

@@ -2,17 +2,31 @@
 
 #include <algorithm>
 
+#include "gserver/machines/sub_models.h"
 #include "proto/model_config.pb.h"
 #include "utils/error.h"
 
 namespace paddle {
 namespace {
 
+/// A network's own evaluators come first, and then those of each of its groups, depth first.
+std::vector<const EvaluatorConfig*> inReportOrder(const ModelConfig& model) {
+  std::vector<const EvaluatorConfig*> ordered;
+  for (const EvaluatorConfig& config : model.evaluators()) ordered.push_back(&config);
+  // Without groups the order is the config's, even across sub-networks: checkpoints depend on it.
+  if (std::ranges::none_of(model.sub_models(), isGroup)) return ordered;
+  const LayerOwners owners(model);
+  std::ranges::stable_sort(ordered, {}, [&](const EvaluatorConfig* config) {
+    return owners.around(config->input_layers().empty() ? "" : config->input_layers(0));
+  });
+  return ordered;
+}
+
 class CombinedEvaluator final : public Evaluator {
  public:
   explicit CombinedEvaluator(const ModelConfig& model) {
-    for (const EvaluatorConfig& config : model.evaluators())
-      parts_.push_back(makeEvaluator(config));
+    for (const EvaluatorConfig* config : inReportOrder(model))
+      parts_.push_back(makeEvaluator(*config));
   }
 
   void start() override {

@@ -1,70 +1,60 @@
 #include "gserver/machines/model_builder.h"
 
-#include <algorithm>
 #include <unordered_map>
 
 #include "gserver/evaluators/evaluator.h"
 #include "gserver/layers/definition.h"
 #include "gserver/machines/layer_names.h"
+#include "gserver/machines/model_draft.h"
 #include "gserver/machines/network_types.h"
-#include "gserver/machines/parameter_table.h"
 #include "gserver/machines/shorthands.h"
+#include "gserver/machines/wire_groups.h"
 
 namespace paddle {
 namespace {
 
-constexpr int kMostLayers = 100'000;
 constexpr int kMostInputs = 10'000;
-constexpr int kMostSubModels = 1'000;
 
 }  // namespace
 
-struct ModelBuilder::State {
-  struct Entry {
-    const LayerConfig* config;
-    ValueShape shape;
-    const SubModelConfig* owner;
-    bool isInput = false;
-  };
-
-  ModelConfig model;
-  SubModelConfig* current = nullptr;
-  ParameterTable parameters;
-  std::unordered_map<std::string, Entry> layers;
+struct ModelBuilder::State : ModelDraft {
   std::unordered_map<std::string, int> unnamedCounts;  // by type
 
-  Entry& entry(const std::string& name) {
-    const auto found = layers.find(name);
-    if (found == layers.end()) failOnUnknownLayer(name, model);
-    return found->second;
-  }
-
-  Entry& ownEntry(const std::string& name) {
-    Entry& found = entry(name);
-    require(found.owner == current,
-            "layer '{}' belongs to sub-model '{}', not '{}'; sub-models share only parameters",
-            name, found.owner->name(), current->name());
-    return found;
-  }
-
   Inference complete(LayerConfig layer) {
-    require(!layers.contains(layer.name()), "an earlier layer has the same name");
-    require(model.layers_size() < kMostLayers, "a model may have {} layers at most", kMostLayers);
+    expectRoomFor({layer.name()});
     require(layer.has_type(), "it has no type");
     const LayerType& type = layerTypes().get(layer.type());
-    expandShorthands(layer, type,
-                     current->layer_names().empty() ? "" : *current->layer_names().rbegin());
+    wiring::checkIsNoLink(*this, layer);
+    const auto& earlier = current().layer_names();
+    expandShorthands(layer, type, earlier.empty() ? "" : *earlier.rbegin());
     require(layer.inputs_size() <= kMostInputs, "it has {} inputs; the limit is {}",
             layer.inputs_size(), kMostInputs);
     warnOfUnreadFields(layer, type);
 
     std::vector<ValueShape> inputs;
-    for (const auto& input : layer.inputs())
-      inputs.push_back(ownEntry(input.input_layer_name()).shape);
+    for (const auto& input : layer.inputs()) inputs.push_back(shapeOf(input));
     Inference inferred = infer(layer, std::move(inputs));
     inferred.config.set_active_type(inferred.config.active_type());
     parameters.bind(inferred);
     return inferred;
+  }
+
+  /// Evaluators may come after all layers, so one that reads a step's layers joins that group.
+  SubModelConfig& ownerOf(const EvaluatorConfig& evaluator) {
+    if (isInGroup() || evaluator.input_layers().empty()) return current();
+    SubModelConfig& owner = *entry(evaluator.input_layers(0)).owner;
+    return isGroup(owner) ? owner : current();
+  }
+
+  Entry& endOfNetwork(const std::string& layer) {
+    require(!isInGroup(),
+            "layer '{}' is given as an input or output of the network inside group '{}'", layer,
+            current().name());
+    return entryIn(current(), layer);
+  }
+
+  void expectNoOpenGroup() const {
+    require(!isInGroup(), "the recurrent group '{}' has not ended", current().name());
   }
 
   void fillDefaultEnds(SubModelConfig& network) const {
@@ -73,10 +63,10 @@ struct ModelBuilder::State {
     const bool listsInputs = !network.input_layer_names().empty();
     const bool listsOutputs = !network.output_layer_names().empty();
     for (const std::string& name : network.layer_names()) {
-      const auto found = layers.find(name);
-      const LayerConfig& layer = *found->second.config;
-      if (!listsInputs && layer.type() == "data") network.add_input_layer_names(name);
-      if (!listsOutputs && isCost(layer)) network.add_output_layer_names(name);
+      const Entry& layer = *find(name);
+      const bool isFed = layer.config->type() == "data" && !layer.isGroupOutput;
+      if (!listsInputs && isFed) network.add_input_layer_names(name);
+      if (!listsOutputs && layer.isCost) network.add_output_layer_names(name);
     }
     if (network.output_layer_names().empty()) {
       network.add_output_layer_names(*network.layer_names().rbegin());
@@ -86,30 +76,26 @@ struct ModelBuilder::State {
 
 ModelBuilder::ModelBuilder() : state_(std::make_unique<State>()) {
   setModelType("nn");
-  enterSubModel(kRootModel);
+  state_->open = {&state_->addSubModel(kRootModel)};
 }
 
 ModelBuilder::~ModelBuilder() = default;
 
 void ModelBuilder::setModelType(const std::string& type) {
-  require(type != "recurrent_nn", "the model has recurrent groups, which this version cannot run");
   networkTypes().get(type);
-  state_->model.set_type(type);
+  if (type != "recurrent_nn" || state_->model.type() == "nn") state_->model.set_type(type);
 }
 
 void ModelBuilder::enterSubModel(const std::string& name) {
-  auto& all = *state_->model.mutable_sub_models();
-  if (const auto found = std::ranges::find(all, name, &SubModelConfig::name); found != all.end()) {
-    state_->current = &*found;
-    return;
+  state_->expectNoOpenGroup();
+  SubModelConfig* network = state_->findSubModel(name);
+  if (network == nullptr || isGroup(*network)) {
+    const std::string& type = state_->model.type();
+    require(type != "nn" && type != "recurrent_nn",
+            "sub-model '{}' is in a model of type '{}'; expected the type 'multi_nn'", name, type);
+    network = &state_->addSubModel(name);
   }
-  require(!name.empty(), "a sub-model has no name");
-  require(all.empty() || state_->model.type() != "nn",
-          "sub-model '{}' is in a model of type 'nn'; expected the type 'multi_nn'", name);
-  require(all.size() <= kMostSubModels, "a model may have {} sub-models at most", kMostSubModels);
-  state_->current = all.Add();
-  state_->current->set_name(name);
-  state_->current->set_is_recurrent_layer_group(false);
+  state_->open = {network};
 }
 
 void ModelBuilder::setParameterDefaults(const ParameterConfig& defaults) {
@@ -127,10 +113,10 @@ const LayerConfig& ModelBuilder::addLayer(const LayerConfig& layer) {
   Inference inferred = inContext(describe(named), [&] { return state_->complete(named); });
 
   if (layer.name().empty()) ++unnamedCount;
-  LayerConfig& added = *state_->model.add_layers() = std::move(inferred.config);
-  state_->layers[added.name()] = {&added, inferred.output, state_->current};
-  state_->current->add_layer_names(added.name());
-  return added;
+  State::Entry& added = state_->add(std::move(inferred.config), inferred.output);
+  added.moreOutputs = std::move(inferred.moreOutputs);
+  added.isCost = isCost(*added.config);
+  return *added.config;
 }
 
 void ModelBuilder::addEvaluator(const EvaluatorConfig& evaluator) {
@@ -138,22 +124,46 @@ void ModelBuilder::addEvaluator(const EvaluatorConfig& evaluator) {
   if (named.name().empty()) named.set_name(named.type());
   inContext(fmt::format("evaluator '{}'", named.name()), [&] {
     makeEvaluator(named);
-    for (const std::string& input : named.input_layers()) state_->ownEntry(input);
+    SubModelConfig& owner = state_->ownerOf(named);
+    for (const std::string& input : named.input_layers()) state_->entryIn(owner, input);
+    owner.add_evaluator_names(named.name());
   });
   *state_->model.add_evaluators() = named;
-  state_->current->add_evaluator_names(named.name());
 }
 
+void ModelBuilder::beginGroup(const SubModelConfig& group) {
+  wiring::beginGroup(*state_, group);
+  setModelType("recurrent_nn");
+}
+
+const LayerConfig& ModelBuilder::addMemory(const MemoryConfig& memory, const LayerConfig& agent) {
+  return wiring::addMemory(*state_, memory, agent);
+}
+
+void ModelBuilder::setMemoryInput(const std::string& agent, const std::string& layer) {
+  wiring::setMemoryInput(*state_, agent, layer);
+}
+
+void ModelBuilder::endGroup(const SubModelConfig& group) { wiring::endGroup(*state_, group); }
+
 void ModelBuilder::addInput(const std::string& layer) {
-  State::Entry& entry = state_->ownEntry(layer);
+  State::Entry& entry = state_->endOfNetwork(layer);
+  require(!entry.isGroupOutput, "layer '{}' is given as an input, but a group makes it", layer);
   require(layerTypes().get(entry.config->type()).role == LayerType::Role::Data,
           "{} is given as an input; expected a data layer", describe(*entry.config));
   require(!std::exchange(entry.isInput, true), "layer '{}' is given as an input twice", layer);
-  state_->current->add_input_layer_names(layer);
+  state_->current().add_input_layer_names(layer);
 }
 
 void ModelBuilder::addOutput(const std::string& layer) {
-  state_->current->add_output_layer_names(state_->ownEntry(layer).config->name());
+  const LayerConfig& output = *state_->endOfNetwork(layer).config;
+  require(output.type() != kGroupLayerType,
+          "{} is given as an output; expected one of the group's outputs", describe(output));
+  state_->current().add_output_layer_names(layer);
+}
+
+const LayerConfig& ModelBuilder::layer(const std::string& name) const {
+  return *state_->entry(name).config;
 }
 
 const ValueShape& ModelBuilder::shapeOf(const std::string& layer) const {
@@ -165,17 +175,21 @@ const ParameterConfig& ModelBuilder::parameter(const std::string& name) const {
 }
 
 ModelConfig ModelBuilder::finish() const {
+  state_->expectNoOpenGroup();
   ModelConfig model = state_->model;
   for (const ParameterConfig& parameter : state_->parameters.all())
     *model.add_parameters() = parameter;
   SubModelConfig& root = *model.mutable_sub_models(0);
-  if (model.sub_models_size() == 1) {
-    state_->fillDefaultEnds(root);
-  } else if (!root.layer_names().empty()) {
-    fail("layer '{}' is in none of the model's sub-models", root.layer_names(0));
+  bool hasSubNetworks = false;
+  for (SubModelConfig& part : *model.mutable_sub_models()) {
+    if (&part == &root || isGroup(part)) continue;
+    if (!root.layer_names().empty()) {
+      fail("layer '{}' is in none of the model's sub-models", root.layer_names(0));
+    }
+    hasSubNetworks = true;
+    state_->fillDefaultEnds(part);
   }
-  for (int i = 1; i < model.sub_models_size(); ++i)
-    state_->fillDefaultEnds(*model.mutable_sub_models(i));
+  if (!hasSubNetworks) state_->fillDefaultEnds(root);
   *model.mutable_input_layer_names() = root.input_layer_names();
   *model.mutable_output_layer_names() = root.output_layer_names();
   return model;

@@ -4,16 +4,14 @@
 #include <string>
 
 #include "gserver/layers/value_shape.h"
+#include "gserver/machines/sub_models.h"
 
 namespace paddle {
 
 class EvaluatorConfig;
 class LayerConfig;
-class ModelConfig;
+class MemoryConfig;
 class ParameterConfig;
-
-/// The sub-model that a builder starts in. In a plain model it is the only one.
-constexpr const char* kRootModel = "root";
 
 /// The one place where configs are completed and checked. Text configs and the Python DSL give it
 /// short layers, one at a time, and it fills in widths, geometry, parameters and defaults. A layer
@@ -23,7 +21,8 @@ class ModelBuilder {
   ModelBuilder();
   ~ModelBuilder();
 
-  /// One of `networkTypes()`; "nn" until it is set.
+  /// One of `networkTypes()`; "nn" until it is set. A group turns "nn" into "recurrent_nn", which
+  /// replaces no other type.
   void setModelType(const std::string& type);
   /// The layers, evaluators, inputs and outputs that follow belong to this sub-network, which is
   /// made if it is new. Sub-networks share parameters, but cannot read each other's layers.
@@ -39,11 +38,24 @@ class ModelBuilder {
   const LayerConfig& addLayer(const LayerConfig& layer);
   void addEvaluator(const EvaluatorConfig& evaluator);
 
+  /// Begins a recurrent group from its `name`, `reversed` and `in_links`, by adding its layer and
+  /// a `scatter_agent` for each link. The layers and evaluators that follow are its step.
+  void beginGroup(const SubModelConfig& group);
+  /// Adds a memory to the step, and returns its agent. `agent` gives the size, unless the boot
+  /// layer does, and in `bias_attr` the attributes of a boot bias.
+  const LayerConfig& addMemory(const MemoryConfig& memory, const LayerConfig& agent);
+  /// Says which layer a memory of the step remembers, if that was not known when it was added.
+  void setMemoryInput(const std::string& agent, const std::string& layer);
+  /// Ends the innermost group with the `out_links` and `generator` of `group`, and adds the outer
+  /// layer of each link.
+  void endGroup(const SubModelConfig& group);
+
   /// With no inputs given, all data layers are fed, in order. With no outputs, the cost layers are
   /// reported, or failing that the last layer.
   void addInput(const std::string& layer);
   void addOutput(const std::string& layer);
 
+  const LayerConfig& layer(const std::string& name) const;
   const ValueShape& shapeOf(const std::string& layer) const;
   const ParameterConfig& parameter(const std::string& name) const;
 

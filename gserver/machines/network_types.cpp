@@ -5,9 +5,10 @@
 namespace paddle {
 namespace {
 
-// Sub-networks need no machine of their own: they are unconnected parts of one graph.
-const bool kRegistered =
-    registerNetwork<NeuralNetwork>("nn") && registerNetwork<NeuralNetwork>("multi_nn");
+// One machine serves all: sub-networks are unconnected parts of its graph, and a group is a step.
+const bool kRegistered = registerNetwork<NeuralNetwork>("nn") &&
+                         registerNetwork<NeuralNetwork>("recurrent_nn") &&
+                         registerNetwork<NeuralNetwork>("multi_nn");
 
 }  // namespace
 

@@ -7,7 +7,8 @@ namespace paddle {
 
 using NetworkFactory = std::unique_ptr<NeuralNetwork> (*)(const ModelConfig&, NetworkOptions);
 
-/// What `ModelConfig.type` can name: "nn", "multi_nn", and any subclass that a program adds.
+/// What `ModelConfig.type` can name: "nn", "recurrent_nn", "multi_nn", and any subclass that a
+/// program adds.
 Registry<NetworkFactory>& networkTypes();
 
 template <class Network>

@@ -83,6 +83,7 @@ void warnOfUnreadFields(const LayerConfig& layer, const LayerType& type) {
                                 "bias_attr",
                                 "bias_parameter_name",
                                 "input_layer_name",
+                                "input_layer_argument",
                                 "input_parameter_name",
                                 "param_attr"};
   read.insert(type.fields.begin(), type.fields.end());

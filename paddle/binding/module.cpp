@@ -67,6 +67,20 @@ void bindModelBuilder(py::module_& module) {
            [](ModelBuilder& builder, const py::dict& fields) {
              builder.addEvaluator(configOf<EvaluatorConfig>(fields, "evaluator"));
            })
+      .def("begin_group",
+           [](ModelBuilder& builder, const py::dict& fields) {
+             builder.beginGroup(configOf<SubModelConfig>(fields, "group"));
+           })
+      .def("add_memory",
+           [](ModelBuilder& builder, const py::dict& memory, const py::dict& agent) {
+             builder.addMemory(configOf<MemoryConfig>(memory, "memory"),
+                               configOf<LayerConfig>(agent, "memory"));
+           })
+      .def("set_memory_input", &ModelBuilder::setMemoryInput)
+      .def("end_group",
+           [](ModelBuilder& builder, const py::dict& fields) {
+             builder.endGroup(configOf<SubModelConfig>(fields, "group"));
+           })
       .def("add_input", &ModelBuilder::addInput)
       .def("add_output", &ModelBuilder::addOutput)
       .def("shape_of", &ModelBuilder::shapeOf, py::return_value_policy::copy)

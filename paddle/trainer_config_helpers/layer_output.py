@@ -33,6 +33,8 @@ class LayerOutput:
         self.size = size
         self.outputs = outputs or ["default"]
         self.reverse = reverse
+        # For what a group returns: all that the group reads, which `parents` may not lead to.
+        self.group_sources: list[LayerOutput] = []
 
     @property
     def full_name(self) -> str:
@@ -40,11 +42,11 @@ class LayerOutput:
 
     @property
     def height(self) -> int:
-        return current().builder.shape_of(self.name).height
+        return current().builder.shape_of(self.full_name).height
 
     @property
     def width(self) -> int:
-        return current().builder.shape_of(self.name).width
+        return current().builder.shape_of(self.full_name).width
 
     def __repr__(self) -> str:
         return f"<{self.layer_type} layer {self.name!r}>"
@@ -115,9 +117,7 @@ def add_layer(
     added = state.add_layer({**fields, "inputs": [link.fields for link in links]})
     shape = state.builder.shape_of(added.name)
     parents = [link.source for link in links]
-    return LayerOutput(
-        added.name, added.type, parents, act, shape.channels or None, size=shape.size
-    )
+    return LayerOutput(name, added.type, parents, act, shape.channels or None, size=shape.size)
 
 
 def biased_unless_false(bias_attr: ParamAttr | bool | None) -> ParamAttr | bool:

@@ -123,7 +123,8 @@ INSTANTIATE_TEST_SUITE_P(Cases, EveryLayer, ::testing::ValuesIn(layerCases()),
                          [](const auto& test) { return test.param.name; });
 
 TEST(LayerHarness, HasACaseForEveryRegisteredType) {
-  std::set<std::string> layers;
+  // A group's layer and links compute nothing, and are tested with groups.
+  std::set<std::string> layers = {"recurrent_layer_group", "scatter_agent", "gather_agent"};
   std::set<std::string> projections;
   std::set<std::string> operators;
   for (const LayerCase& entry : layerCases()) {

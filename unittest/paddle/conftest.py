@@ -6,6 +6,7 @@ import pytest
 HEADER = "from paddle.trainer_config_helpers import *\n"
 LISTS = {"layers", "parameters", "evaluators", "inputs", "input_layers", "dims", "update_hooks"}
 LISTS |= {"input_layer_names", "output_layer_names", "config_files", "file_names", "array"}
+LISTS |= {"sub_models", "in_links", "out_links", "memories"}
 
 
 def read_text_proto(text):

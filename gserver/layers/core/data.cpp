@@ -38,6 +38,12 @@ const bool kOutputRegistered = registerLayer({
     .lower = [](const Inference& /*layer*/, Lowering& graph) { return graph.input(0); },
 });
 
+/// The shapes that count come through the group's links; this is what the config alone says.
+void inferLink(Inference& layer) {
+  if (layer.config.size() > 0) return inferData(layer);
+  layer.output = {.kind = ValueShape::Kind::Unknown, .sequenceLevels = ValueShape::kUnknownLevels};
+}
+
 const bool kRegistered = registerLayer({
     .name = "data",
     .help = "One slot of the data: dense or sparse rows of `size`, or ids below `size`. `height` "
@@ -51,11 +57,36 @@ const bool kRegistered = registerLayer({
 const bool kAgentRegistered = registerLayer({
     .name = "agent",
     .help = "Stands for a layer of `size` in another network, or one that `external_config` lists. "
-            "A program joins the two with `NeuralNetwork::connect`, or feeds it as an input.",
+            "A program joins the two with `NeuralNetwork::connect`, or feeds it as an input. "
+            "In a recurrent group it is a memory or a static input.",
     .fewestInputs = 0,
     .mostInputs = 0,
     .role = LayerType::Role::Data,
     .infer = inferData,
+});
+
+const bool kGroupRegistered = registerLayer({
+    .name = "recurrent_layer_group",
+    .help = "The place where the recurrent group of the same name runs. It has no output.",
+    .fewestInputs = 0,
+    .mostInputs = 0,
+    .infer = [](Inference& layer) { layer.output.kind = ValueShape::Kind::None; },
+});
+
+const bool kScatterRegistered = registerLayer({
+    .name = "scatter_agent",
+    .help = "In a recurrent group: the part of an in-link that belongs to the current step.",
+    .fewestInputs = 0,
+    .mostInputs = 0,
+    .infer = inferLink,
+});
+
+const bool kGatherRegistered = registerLayer({
+    .name = "gather_agent",
+    .help = "After a recurrent group: what the layer of an out-link gave at all the steps.",
+    .fewestInputs = 0,
+    .mostInputs = 0,
+    .infer = inferLink,
 });
 
 }  // namespace

@@ -245,7 +245,8 @@ void inferProjection(Inference& layer, int input, int64_t outputSize) {
         fmt::format("layer '{}': the size {} of the projection of '{}' has no effect; it is {}",
                     layer.config.name(), config.output_size(), layer.inputName(input), outputSize));
   }
-  config.set_name(fmt::format("_{}.w{}", layer.config.name(), input));
+  const std::string& name = layer.config.name();
+  config.set_name(fmt::format("_{}.w{}", name.substr(0, name.find('@')), input));
   config.set_input_size(layer.inputs[input].size);
   config.set_output_size(outputSize);
 }

@@ -11,9 +11,7 @@ __all__ = ["EnableSubmodelSuffix", "SubModelBegin", "SubModelEnd", "load_plugin"
 
 def model_type(name: str) -> None:
     """Names the kind of network: "nn", "multi_nn" for sub-networks, or that of a plug-in."""
-    # Old configs say "recurrent_nn" ahead of their groups, and it means nothing by itself.
-    kind = "nn" if name == "recurrent_nn" else expect(name, str, "name", "a model type")
-    current().builder.set_model_type(kind)
+    current().builder.set_model_type(expect(name, str, "name", "a model type"))
 
 
 def SubModelBegin(name: str) -> None:

@@ -73,7 +73,7 @@ class SliceProjection(Projection):
 
 def columns_of_channels(layer: str, slices: Sequence[tuple[int, int]]) -> list[Fields]:
     """A config names ranges of channels, where a SliceConfig counts columns."""
-    shape = current().builder.shape_of(layer)
+    shape = current().builder.shape_of(current().full_name(layer))
     if not shape.channels:
         raise ConfigError(f"layer {layer!r} has no channels to slice; expected an image")
     reached = 0

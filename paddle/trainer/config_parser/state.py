@@ -15,6 +15,20 @@ Fields = dict[str, Any]
 ROOT_MODEL = "root"
 
 
+class OpenGroup:
+    """A recurrent group whose step is being written."""
+
+    def __init__(
+        self, name: str, full_name: str, out_links: list[str], generator: Fields | None
+    ) -> None:
+        self.name = name
+        self.full_name = full_name
+        self.out_links = out_links
+        self.generator = generator
+        # The layer objects outside it that it reads: its inputs and boot layers.
+        self.sources: list[Any] = []
+
+
 class ConfigState:
     def __init__(self, arguments: dict[str, str]) -> None:
         self.arguments = arguments
@@ -26,6 +40,7 @@ class ConfigState:
         self.sub_model = ROOT_MODEL
         self.sub_models_begun = {ROOT_MODEL}
         self.suffixes_names = False
+        self.groups: list[OpenGroup] = []  # outermost first
         # The sub-models whose inputs have been listed.
         self.have_inputs: set[str] = set()
         self.has_weighted_layers = False
@@ -51,7 +66,17 @@ class ConfigState:
         }
 
     def full_name(self, name: str) -> str:
-        """A layer's or evaluator's name, with its sub-model's suffix if those are on."""
+        """A layer's or evaluator's name, with the suffix of its group, or its sub-model's if on."""
+        return self._name_inside(self.groups, name)
+
+    def outer_name(self, name: str) -> str:
+        """The full name of a layer just outside the innermost group."""
+        return self._name_inside(self.groups[:-1], name)
+
+    def _name_inside(self, groups: list[OpenGroup], name: str) -> str:
+        if groups:
+            suffix = f"@{groups[-1].full_name}"
+            return name if name.endswith(suffix) else name + suffix
         if self.suffixes_names and self.sub_model != ROOT_MODEL and "@" not in name:
             return f"{name}@{self.sub_model}"
         return name

@@ -4,6 +4,7 @@
 from paddle.trainer.config_parser import (
     arguments,
     data,
+    groups,
     models,
     network,
     operators,
@@ -13,6 +14,7 @@ from paddle.trainer.config_parser import (
 )
 from paddle.trainer.config_parser.arguments import *
 from paddle.trainer.config_parser.data import *
+from paddle.trainer.config_parser.groups import *
 from paddle.trainer.config_parser.models import *
 from paddle.trainer.config_parser.network import *
 from paddle.trainer.config_parser.operators import *
@@ -23,6 +25,7 @@ from paddle.trainer.config_parser.projections import *
 __all__ = [
     *arguments.__all__,
     *data.__all__,
+    *groups.__all__,
     *models.__all__,
     *network.__all__,
     *operators.__all__,

@@ -7,11 +7,13 @@ from paddle.trainer_config_helpers.layers import (
     core,
     costs,
     custom,
+    groups,
     images,
     mixed,
     pairwise,
     selection,
     sequence_pooling,
+    steps,
     transformer,
     weighted,
 )
@@ -19,11 +21,13 @@ from paddle.trainer_config_helpers.layers.arithmetic import *
 from paddle.trainer_config_helpers.layers.core import *
 from paddle.trainer_config_helpers.layers.costs import *
 from paddle.trainer_config_helpers.layers.custom import *
+from paddle.trainer_config_helpers.layers.groups import *
 from paddle.trainer_config_helpers.layers.images import *
 from paddle.trainer_config_helpers.layers.mixed import *
 from paddle.trainer_config_helpers.layers.pairwise import *
 from paddle.trainer_config_helpers.layers.selection import *
 from paddle.trainer_config_helpers.layers.sequence_pooling import *
+from paddle.trainer_config_helpers.layers.steps import *
 from paddle.trainer_config_helpers.layers.transformer import *
 from paddle.trainer_config_helpers.layers.weighted import *
 
@@ -32,6 +36,8 @@ __all__ = [
     *core.__all__,
     *costs.__all__,
     *custom.__all__,
+    *groups.__all__,
+    *steps.__all__,
     *images.__all__,
     *mixed.__all__,
     *arithmetic.__all__,

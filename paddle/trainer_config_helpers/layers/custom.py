@@ -56,6 +56,11 @@ class LayerType:
     SEQUENCE_LAST_INSTANCE = "seqlastins"
     SEQUENCE_FIRST_INSTANCE = "seqfirstins"
 
+    MEMORY = "memory"
+    LSTM_STEP_LAYER = "lstm_step"
+    GRU_STEP_LAYER = "gru_step"
+    GET_OUTPUT_LAYER = "get_output"
+
     CONV_LAYER = "conv"
     EXCONV_LAYER = "exconv"
     CUDNNCONV_LAYER = "cudnn_conv"

@@ -91,7 +91,7 @@ def img_conv_layer(
         layer_attr=layer_attr,
     )
     if not attr.distribution:
-        _keep_distribution(attr, attr.fields.get("name", f"_{layer.name}.w0"))
+        _keep_distribution(attr, attr.fields.get("name", f"_{layer.full_name}.w0"))
     return layer
 
 
