@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "gserver/argument.h"
 #include "utils/random.h"
@@ -28,6 +29,9 @@ class DataProvider {
   virtual void startPass(int pass) = 0;
   /// Nothing at the end of the pass.
   virtual std::optional<Batch> next() = 0;
+  /// About how many samples a pass has, where that costs nothing to say. It may become known, or
+  /// more exact, while a pass runs.
+  virtual std::optional<int64_t> estimatedSamples() const { return std::nullopt; }
 };
 
 struct ProviderOptions {
@@ -36,6 +40,9 @@ struct ProviderOptions {
   /// The test job: rows keep their order, whatever the provider asks for.
   bool neverShuffle = false;
   Random random{1};
+  /// Where encoded rows may be kept for later passes, unless the data names a folder. Empty: none.
+  std::string cacheFolder;
+  bool isReadOnce = false;
 };
 
 /// The provider for `data.type()`, checked against the completed `model` and loading ahead on a

@@ -1,0 +1,26 @@
+// Data of type "columns": a user's own files, whose columns become the network's inputs. Everything
+// here takes the training data of a loaded config or model, which holds what was fitted.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "gserver/dataproviders/data_provider.h"
+
+namespace paddle {
+
+bool usesColumns(const DataConfig& data);
+
+bool hasValidation(const DataConfig& training);
+/// The validation rows, in their files' order and with no class weights. `options.isTraining` is
+/// ignored.
+std::unique_ptr<DataProvider> makeValidationProvider(const DataConfig& training,
+                                                     const ModelConfig& model,
+                                                     ProviderOptions options);
+
+/// `test` as `makeDataProvider` needs it: if it only names files, with the slots and the fitted
+/// state of `training`. This also gives the data for scoring a model on any labelled files.
+DataConfig completeTestData(const DataConfig& training, DataConfig test);
+
+}  // namespace paddle
