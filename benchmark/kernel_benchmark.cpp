@@ -4,6 +4,7 @@
 
 #include "math/cpu/threads.h"
 #include "math/device.h"
+#include "math/packed_matrix.h"
 
 namespace paddle {
 namespace {
@@ -39,6 +40,21 @@ BENCHMARK(product)
     ->Args({128, 784, 512})
     ->Args({784, 128, 512})
     ->UseRealTime();
+
+/// One step of a recurrent layer, forward or backward, as a lane runs it.
+void thinProduct(benchmark::State& state) {
+  const OnThisThread alone;
+  const Tensor left = randomTensor({state.range(0), state.range(1)});
+  const Tensor result = randomTensor({left.rows(), state.range(2)});
+  const PackedMatrix right(randomTensor({left.cols(), result.cols()}));
+  measure(state, "flop", 2 * left.size() * result.cols(),
+          [&] { right.multiplyFrom(left, result); });
+}
+BENCHMARK(thinProduct)
+    ->ArgNames({"rows", "depth", "cols"})
+    ->ArgsProduct({{1, 2, 3, 4, 7, 16, 32}, {128}, {512}})
+    ->ArgsProduct({{1, 2, 3, 4, 7, 16, 32}, {256}, {1024}})
+    ->ArgsProduct({{1, 2, 3, 4, 7, 16, 32}, {1024}, {256}});
 
 /// Stages 0, 1 and 2 are forward, the input's gradient and the weights' gradient, for 64 images.
 /// The operations counted are those of the direct method.

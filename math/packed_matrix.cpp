@@ -1,11 +1,110 @@
 #include "math/packed_matrix.h"
 
-namespace paddle {
+#include <glog/logging.h>
 
-PackedMatrix::PackedMatrix(const Factor& matrix) : matrix_(matrix) {}
+#include <algorithm>
+
+#include "math/cpu/small_product.h"
+#include "math/cpu/threads.h"
+#include "math/device.h"
+
+namespace paddle {
+namespace {
+
+constexpr int64_t kWidestPanel = 32;
+/// Fewer rows than this take as long, since they wait for the matrix.
+constexpr int64_t kRowsThatHideReading = 4;
+
+/// Calls `body(first panel, first column, columns)` for each thread's share of the panels.
+template <class Body>
+void shareColumns(int64_t cols, int64_t work, const Body& body) {
+  const int64_t width = Panels::width();
+  const int64_t panels = (cols + width - 1) / width;
+  const auto threads = static_cast<int>(std::min<int64_t>(threadsFor(work), panels));
+  if (threads <= 1) return body(0, 0, cols);
+  parallelFor(panels, threads, [&](int, int64_t begin, int64_t end) {
+    body(begin, begin * width, std::min(cols, end * width) - begin * width);
+  });
+}
+
+/// For the last panel, where the result ends inside a vector: it goes through a buffer.
+void multiplyPartPanel(const SmallProduct& product) {
+  constexpr int64_t kRows = 2 * SmallProduct::kRowsTogether;
+  float sums[kRows][kWidestPanel];
+  SmallProduct part = product;
+  part.cols = Panels::width();
+  part.result = sums[0];
+  part.resultStride = kWidestPanel;
+  part.adds = false;
+  for (int64_t first = 0; first < product.rows; first += kRows) {
+    part.left = product.left + first * product.leftRowStride;
+    part.rows = std::min(kRows, product.rows - first);
+    multiplySmall(part);
+    for (int64_t row = 0; row < part.rows; ++row) {
+      float* result = product.result + (first + row) * product.resultStride;
+      for (int64_t j = 0; j < product.cols; ++j) {
+        result[j] = product.adds ? result[j] + sums[row][j] : sums[row][j];
+      }
+    }
+  }
+}
+
+void multiplyAnyColumns(SmallProduct product) {
+  const int64_t cols = product.cols;
+  if (cols % vectorLanes() == 0) return multiplySmall(product);
+  const int64_t wholePanels = cols / Panels::width();
+  product.cols = wholePanels * Panels::width();
+  multiplySmall(product);
+  product.right += wholePanels * product.panelStride;
+  product.result += product.cols;
+  product.cols = cols - product.cols;
+  multiplyPartPanel(product);
+}
+
+}  // namespace
+
+PackedMatrix::PackedMatrix(const Factor& matrix) : matrix_(matrix) {
+  const Tensor& values = matrix.matrix;
+  if (&values.device() != &cpu() || values.size() == 0) return;
+  const int64_t width = Panels::width();
+  CHECK_LE(width, kWidestPanel);
+  panels_ =
+      Tensor::empty(cpu(), {(matrix.cols() + width - 1) / width, Panels::stride(matrix.rows())});
+  const int64_t depthStride = matrix.isTransposed ? 1 : values.rowStride();
+  const int64_t colStride = matrix.isTransposed ? values.rowStride() : 1;
+  const auto* source = cpu().data<float>(values);
+  auto* panels = cpu().data<float>(panels_);
+  shareColumns(matrix.cols(), values.size(), [&](int64_t panel, int64_t col, int64_t cols) {
+    packPanels(source + col * colStride, matrix.rows(), cols, depthStride, colStride,
+               panels + panel * panels_.cols());
+  });
+}
 
 void PackedMatrix::multiplyFrom(const Tensor& left, const Target& product) const {
-  multiply(left, matrix_, product);
+  if (!panels_) return multiply(left, matrix_, product);
+  const Tensor& result = product.tensor;
+  CHECK_EQ(left.cols(), matrix_.rows());
+  CHECK(result.rows() == left.rows() && result.cols() == matrix_.cols());
+  const SmallProduct whole{.rows = left.rows(),
+                           .depth = left.cols(),
+                           .cols = result.cols(),
+                           .left = cpu().data<float>(left),
+                           .leftRowStride = left.rowStride(),
+                           .leftDepthStride = 1,
+                           .right = cpu().data<float>(panels_),
+                           .rightStride = Panels::width(),
+                           .result = cpu().data<float>(result),
+                           .resultStride = result.rowStride(),
+                           .adds = product.write == Write::Add,
+                           .panelStride = panels_.cols()};
+  const int64_t work = std::max(left.rows(), kRowsThatHideReading) * matrix_.matrix.size() / 8;
+  shareColumns(whole.cols, work, [&](int64_t panel, int64_t col, int64_t cols) {
+    SmallProduct share = whole;
+    share.right += panel * whole.panelStride;
+    share.result += col;
+    share.cols = cols;
+    multiplyAnyColumns(share);
+  });
 }
 
 }  // namespace paddle

@@ -10,11 +10,12 @@ class PackedMatrix {
  public:
   explicit PackedMatrix(const Factor& matrix);
 
-  /// Puts `left` times this matrix in `product`.
+  /// Puts `left` times this matrix in `product`. Any number of threads may do so at once.
   void multiplyFrom(const Tensor& left, const Target& product) const;
 
  private:
   Factor matrix_;
+  Tensor panels_;  // empty on a device that multiplies by the matrix as it is
 };
 
 }  // namespace paddle

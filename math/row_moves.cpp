@@ -35,6 +35,11 @@ Tensor takeRows(const Tensor& source, const Tensor& rows) {
   return result;
 }
 
+void takeRows(const Tensor& source, const Tensor& rows, const Tensor& result) {
+  CHECK_EQ(result.rows(), rows.size());
+  moveRows<TakeRows>(source, result, rows);
+}
+
 void putRows(const Tensor& values, const Tensor& rows, const Tensor& destination) {
   CHECK_EQ(values.rows(), rows.size());
   moveRows<PutRows>(values, destination, rows);

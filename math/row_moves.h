@@ -14,6 +14,7 @@ Tensor rowNumbersOn(Device& device, const std::vector<int64_t>& rows);
 
 /// Row r of the result is source[rows[r]].
 Tensor takeRows(const Tensor& source, const Tensor& rows);
+void takeRows(const Tensor& source, const Tensor& rows, const Tensor& result);
 /// Overwrites destination[rows[r]] with values[r]. No row may be listed twice.
 void putRows(const Tensor& values, const Tensor& rows, const Tensor& destination);
 

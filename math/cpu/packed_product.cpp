@@ -1,7 +1,6 @@
 #include "math/cpu/packed_product.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "math/cpu/small_product.h"
 #include "math/cpu/threads.h"
@@ -35,17 +34,6 @@ SmallProduct part(SmallProduct whole, int64_t row, int64_t rows, int64_t k, int6
   return whole;
 }
 
-/// Reads the rows in order, which the hardware prefetches. The panels are an odd number of cache
-/// lines apart, so that they do not compete for a set.
-void packRight(const SmallProduct& product, int64_t col, int64_t cols, float* panels) {
-  for (int64_t k = 0; k < product.depth; ++k) {
-    const float* row = product.right + k * product.rightStride + col;
-    for (int64_t j = 0; j < cols; j += kPanel) {
-      std::memcpy(panels + j * (product.depth | 1) + k * kPanel, row + j, kPanel * sizeof(float));
-    }
-  }
-}
-
 /// A transposed left side would be read a long stride apart, from a few sets of the cache.
 void compactLeft(SmallProduct& product, float* buffer) {
   for (int64_t k = 0; k < product.depth; ++k) {
@@ -65,16 +53,17 @@ void multiplyInBlocks(const SmallProduct& whole) {
   for (int64_t col = 0; col < whole.cols; col += mostCols) {
     const int64_t cols = std::min(mostCols, whole.cols - col);
     for (int64_t k = 0; k < whole.depth; k += depth) {
-      packRight(part(whole, 0, rows, k, depth), col, cols, right);
+      const SmallProduct slice = part(whole, 0, rows, k, depth);
+      packPanels(slice.right + col, slice.depth, cols, slice.rightStride, 1, right);
       for (int64_t row = 0; row < whole.rows; row += rows) {
         SmallProduct block = part(whole, row, rows, k, depth);
         if (block.leftDepthStride != 1) compactLeft(block, cpu().data<float>(leftBlock));
         block.result += col;
-        block.cols = block.rightStride = kPanel;
-        for (int64_t j = 0; j < cols; j += kPanel, block.result += kPanel) {
-          block.right = right + j * (block.depth | 1);
-          multiplySmall(block);
-        }
+        block.cols = cols;
+        block.right = right;
+        block.rightStride = kPanel;
+        block.panelStride = Panels::stride(block.depth);
+        multiplySmall(block);
       }
     }
   }

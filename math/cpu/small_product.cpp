@@ -1,5 +1,7 @@
 #include "math/cpu/small_product.h"
 
+#include <cstring>
+
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "math/cpu/small_product.cpp"
@@ -18,20 +20,28 @@ using Floats = hn::ScalableTag<float>;
 using V = hn::Vec<Floats>;
 constexpr Floats kFloats;
 constexpr int kLanes = hn::MaxLanes(kFloats);
+constexpr int kPanel = 2 * kLanes;
 
 /// A block of the result whose sums all stay in registers.
 template <int kRows, int kVectors>
-HWY_INLINE void multiplyBlock(const SmallProduct& product, int64_t row, int64_t col) {
+HWY_INLINE void multiplyBlock(const SmallProduct& product, const float* right, int64_t row,
+                              int64_t col) {
+  constexpr int kSums = kRows * kVectors;
+  // The shorter side varies fastest, since its operands are the ones that wait in registers.
+  const auto rowOf = [](int i) { return kRows < kVectors ? i % kRows : i / kVectors; };
+  const auto vectorOf = [](int i) { return kRows < kVectors ? i / kRows : i % kVectors; };
   const int64_t rowStride = product.leftRowStride;
+  const int64_t panelStride = product.panelStride;
   const int64_t resultStride = product.resultStride;
   const float* left = product.left + row * rowStride;
-  const float* right = product.right + col;
   float* result = product.result + row * resultStride + col;
-  constexpr int kSums = kRows * kVectors;
-  const auto place = [=](int i) {
-    return result + i / kVectors * resultStride + i % kVectors * kLanes;
-  };
+  const auto place = [=](int i) { return result + rowOf(i) * resultStride + vectorOf(i) * kLanes; };
 
+  // A long sum leaves time to fetch the result's lines.
+  if (product.depth >= 64) {
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows; ++i) __builtin_prefetch(result + i * resultStride, 1);
+  }
   V sums[kSums];
 #pragma GCC unroll 16
   for (int i = 0; i < kSums; ++i) sums[i] = hn::Zero(kFloats);
@@ -39,8 +49,9 @@ HWY_INLINE void multiplyBlock(const SmallProduct& product, int64_t row, int64_t 
   for (int64_t k = product.depth; k > 0; --k) {
 #pragma GCC unroll 16
     for (int i = 0; i < kSums; ++i) {
-      sums[i] = hn::MulAdd(hn::Set(kFloats, left[i / kVectors * rowStride]),
-                           hn::LoadU(kFloats, right + i % kVectors * kLanes), sums[i]);
+      const float* weights = right + vectorOf(i) / 2 * panelStride + vectorOf(i) % 2 * kLanes;
+      sums[i] = hn::MulAdd(hn::Set(kFloats, left[rowOf(i) * rowStride]),
+                           hn::LoadU(kFloats, weights), sums[i]);
     }
     left += product.leftDepthStride;
     right += product.rightStride;
@@ -53,22 +64,112 @@ HWY_INLINE void multiplyBlock(const SmallProduct& product, int64_t row, int64_t 
   for (int i = 0; i < kSums; ++i) hn::StoreU(sums[i], kFloats, place(i));
 }
 
-/// Six rows at a time, but eight as twice four: fewer than four rows leave the multipliers idle.
+/// Six rows at a time, unless fewer than four would remain: those leave the multipliers idle.
 template <int kVectors>
-void multiplyColumns(const SmallProduct& product, int64_t col) {
-  constexpr int kRows = SmallProduct::kRowsTogether;
-  int64_t row = 0;
-  for (; row + kRows <= product.rows && row + 8 != product.rows; row += kRows) {
-    multiplyBlock<kRows, kVectors>(product, row, col);
+void multiplyColumns(const SmallProduct& product, const float* right, int64_t col) {
+  for (int64_t row = 0; row < product.rows;) {
+    const int64_t rest = product.rows - row;
+    if (rest == 13 || rest == 9 || rest == 5) {
+      multiplyBlock<5, kVectors>(product, right, row, col);
+      row += 5;
+    } else if (rest == 8 || rest == 7 || rest == 4) {
+      multiplyBlock<4, kVectors>(product, right, row, col);
+      row += 4;
+    } else if (rest >= 6) {
+      multiplyBlock<6, kVectors>(product, right, row, col);
+      row += 6;
+    } else if (rest == 3) {
+      return multiplyBlock<3, kVectors>(product, right, row, col);
+    } else if (rest == 2) {
+      return multiplyBlock<2, kVectors>(product, right, row, col);
+    } else {
+      return multiplyBlock<1, kVectors>(product, right, row, col);
+    }
   }
-  for (; row + 4 <= product.rows; row += 4) multiplyBlock<4, kVectors>(product, row, col);
-  for (; row < product.rows; ++row) multiplyBlock<1, kVectors>(product, row, col);
 }
 
-void multiplySmall(const SmallProduct& product) {
-  int64_t col = 0;
-  for (; col + 2 * kLanes <= product.cols; col += 2 * kLanes) multiplyColumns<2>(product, col);
-  if (col < product.cols) multiplyColumns<1>(product, col);
+/// So few rows need several panels at once to keep the multipliers busy. Returns the panels done.
+template <int kRows, int kPanels>
+int64_t multiplyFewRows(const SmallProduct& product) {
+  int64_t panel = 0;
+  for (; (panel + kPanels) * kPanel <= product.cols; panel += kPanels) {
+    multiplyBlock<kRows, 2 * kPanels>(product, product.right + panel * product.panelStride, 0,
+                                      panel * kPanel);
+  }
+  return panel;
+}
+
+void multiplySmall(const SmallProduct& given) {
+  SmallProduct product = given;
+  if (product.panelStride == 0) product.panelStride = kPanel;
+  int64_t panel = 0;
+  if (product.rows == 1) panel = multiplyFewRows<1, 4>(product);
+  if (product.rows == 2) panel = multiplyFewRows<2, 2>(product);
+  if (product.rows == 3) panel = multiplyFewRows<3, 2>(product);
+  for (int64_t col = panel * kPanel; col < product.cols; col += kPanel, ++panel) {
+    const auto multiply = col + kPanel <= product.cols ? multiplyColumns<2> : multiplyColumns<1>;
+    multiply(product, product.right + panel * product.panelStride, col);
+  }
+}
+
+HWY_INLINE void transposeFourByFour(const float* from, int64_t stride, float* panel) {
+  using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
+  const auto row = [=](int i) { return *reinterpret_cast<const Four*>(from + i * stride); };
+  const auto column = [=](int i) { return reinterpret_cast<Four*>(panel + i * kPanel); };
+  const Four low01 = __builtin_shufflevector(row(0), row(1), 0, 4, 1, 5);
+  const Four low23 = __builtin_shufflevector(row(2), row(3), 0, 4, 1, 5);
+  const Four high01 = __builtin_shufflevector(row(0), row(1), 2, 6, 3, 7);
+  const Four high23 = __builtin_shufflevector(row(2), row(3), 2, 6, 3, 7);
+  *column(0) = __builtin_shufflevector(low01, low23, 0, 1, 4, 5);
+  *column(1) = __builtin_shufflevector(low01, low23, 2, 3, 6, 7);
+  *column(2) = __builtin_shufflevector(high01, high23, 0, 1, 4, 5);
+  *column(3) = __builtin_shufflevector(high01, high23, 2, 3, 6, 7);
+}
+
+/// One panel, value by value, from row `k` on.
+void packPlainly(const float* matrix, int64_t k, int64_t depth, int64_t cols, int64_t depthStride,
+                 int64_t colStride, float* panel) {
+  for (; k < depth; ++k) {
+    for (int j = 0; j < kPanel; ++j) {
+      panel[k * kPanel + j] = j < cols ? matrix[k * depthStride + j * colStride] : 0;
+    }
+  }
+}
+
+/// One whole panel. It finishes four cache lines of the source before it starts on others.
+void packTransposed(const float* matrix, int64_t depth, int64_t colStride, float* panel) {
+  constexpr int kLine = 16;
+  const int64_t whole = kPanel % 4 == 0 ? depth / kLine * kLine : 0;
+  for (int64_t line = 0; line < whole; line += kLine) {
+    for (int j = 0; j < kPanel; j += 4) {
+      for (int64_t k = line; k < line + kLine; k += 4) {
+        transposeFourByFour(matrix + j * colStride + k, colStride, panel + k * kPanel + j);
+      }
+    }
+  }
+  packPlainly(matrix, whole, depth, kPanel, 1, colStride, panel);
+}
+
+void packPanels(const float* matrix, int64_t depth, int64_t cols, int64_t depthStride,
+                int64_t colStride, float* panels) {
+  const int64_t stride = Panels::stride(depth);
+  const int64_t whole = cols / kPanel;
+  if (colStride == 1) {
+    // Row by row, which the hardware prefetches.
+    for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t i = 0; i < whole; ++i) {
+        std::memcpy(panels + i * stride + k * kPanel, matrix + k * depthStride + i * kPanel,
+                    kPanel * sizeof(float));
+      }
+    }
+  } else {
+    for (int64_t i = 0; i < whole; ++i) {
+      packTransposed(matrix + i * kPanel * colStride, depth, colStride, panels + i * stride);
+    }
+  }
+  if (cols % kPanel == 0) return;
+  packPlainly(matrix + whole * kPanel * colStride, 0, depth, cols % kPanel, depthStride, colStride,
+              panels + whole * stride);
 }
 
 int vectorLanes() { return kLanes; }
@@ -81,9 +182,15 @@ HWY_AFTER_NAMESPACE();
 namespace paddle {
 
 HWY_EXPORT(multiplySmall);
+HWY_EXPORT(packPanels);
 HWY_EXPORT(vectorLanes);
 
 void multiplySmall(const SmallProduct& product) { HWY_DYNAMIC_DISPATCH(multiplySmall)(product); }
+
+void packPanels(const float* matrix, int64_t depth, int64_t cols, int64_t depthStride,
+                int64_t colStride, float* panels) {
+  HWY_DYNAMIC_DISPATCH(packPanels)(matrix, depth, cols, depthStride, colStride, panels);
+}
 
 int vectorLanes() { return HWY_DYNAMIC_DISPATCH(vectorLanes)(); }
 

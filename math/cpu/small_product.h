@@ -20,9 +20,22 @@ struct SmallProduct {
   float* result;
   int64_t resultStride;
   bool adds;
+  /// Where the right side is in panels: from one to the next. Otherwise 0.
+  int64_t panelStride = 0;
 };
 
-/// On the calling thread.
+/// On the calling thread. Each value is summed in the order of the depth, whatever the sizes.
 void multiplySmall(const SmallProduct& product);
+
+/// A right side that is cut into panels of two vectors' width, each of them contiguous.
+struct Panels {
+  static int64_t width() { return 2 * vectorLanes(); }
+  /// An odd number of rows, so that the panels do not compete for a set of the cache.
+  static int64_t stride(int64_t depth) { return (depth | 1) * width(); }
+};
+
+/// Copies a matrix into panels, and fills the last one up with zeros. One of the strides is 1.
+void packPanels(const float* matrix, int64_t depth, int64_t cols, int64_t depthStride,
+                int64_t colStride, float* panels);
 
 }  // namespace paddle

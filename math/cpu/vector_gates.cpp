@@ -1,0 +1,221 @@
+// The kernels of math/kernels/gates.h, a vector of units at a time.
+
+#include "math/cpu/tuned_kernels.h"
+#include "math/kernels/gates.h"
+
+// Highway includes this file again for each instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "math/cpu/vector_gates.cpp"
+// clang-format off
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace paddle::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// The kernels' work on the units of one vector of type D, from unit `j` on in one row.
+template <class D>
+struct Units {
+  using V = hn::Vec<D>;
+
+  static HWY_INLINE V splat(float value) { return hn::Set(D(), value); }
+  static HWY_INLINE V load(const float* values) { return hn::LoadU(D(), values); }
+  static HWY_INLINE V load(OptionalRow row, int64_t i) {
+    return row.values != nullptr ? load(row.values + i) : splat(0);
+  }
+  static HWY_INLINE V store(float* place, V value) {
+    hn::StoreU(value, D(), place);
+    return value;
+  }
+  static HWY_INLINE void add(OptionalRow row, int64_t i, V term) {
+    if (row.values != nullptr) store(row.values + i, load(row.values + i) + term);
+  }
+
+  /// Hands on a NaN.
+  static HWY_INLINE V clamp(V x, float low, float high) {
+    x = hn::IfThenElse(x < splat(low), splat(low), x);
+    return hn::IfThenElse(x > splat(high), splat(high), x);
+  }
+
+  /// e^x - 1 for |x| < 80, to a few roundings also near 0; in half the time of Highway's.
+  static HWY_INLINE V expMinusOne(V x) {
+    // The sum rounds x / ln 2 to a whole n, and has the exponent field of 2^n in its lowest bits.
+    const V rounder = splat(0x1.8p23F + 127);
+    const V sum = hn::MulAdd(x, splat(1.44269504F), rounder);
+    const V power = hn::BitCast(D(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<D>(), sum)));
+    const V r = hn::MulAdd(sum - rounder, splat(-0.693147181F), x);
+    const V square = r * r;
+    const V high =
+        hn::MulAdd(square, splat(1.F / 720), hn::MulAdd(r, splat(1.F / 120), splat(1.F / 24)));
+    const V low = hn::MulAdd(r, splat(1.F / 6), splat(1.F / 2));
+    const V series = hn::MulAdd(hn::MulAdd(high, square, low), square, r);
+    return hn::MulAdd(power, series, power - splat(1));
+  }
+
+  static HWY_INLINE V squash(Squash kind, V z) {
+    if (kind == Squash::Sigmoid) {
+      const V x = hn::Neg(clamp(z, kLeastSigmoidInput, kMostSigmoidInput));
+      return splat(1) / (expMinusOne(x) + splat(2));
+    }
+    if (kind == Squash::Tanh) {
+      const V grown = expMinusOne(clamp(z + z, -20, 20));
+      return grown / (grown + splat(2));
+    }
+    return kind == Squash::Relu ? hn::IfThenZeroElse(z < splat(0), z) : z;
+  }
+
+  static HWY_INLINE V unsquash(Squash kind, V y, V gradient) {
+    if (kind == Squash::Sigmoid) return gradient * y * (splat(1) - y);
+    if (kind == Squash::Tanh) return gradient * hn::NegMulAdd(y, y, splat(1));
+    return kind == Squash::Relu ? hn::IfThenElseZero(y > splat(0), gradient) : gradient;
+  }
+
+  /// The gate in `block`, whose peephole sees `cell`.
+  static HWY_INLINE V lstmGate(const LstmForward& k, float* z, int64_t j, int block, V cell) {
+    const int64_t i = block * k.units + j;
+    const V input = hn::MulAdd(load(k.peepholes, i - k.units), cell, load(z + i) + load(k.bias, i));
+    return store(z + i, squash(k.squashes.gate, input));
+  }
+
+  /// In two stages, since the processor cannot look past one long chain to the next vector's.
+  template <int kStage>
+  static HWY_INLINE void run(const LstmForward& k, int64_t row, int64_t j) {
+    float* z = k.gates[row];
+    if constexpr (kStage == 0) {
+      const V c = load(k.cellBefore[row] + j);
+      const V candidate = store(z + j, squash(k.squashes.candidate, load(z + j) + load(k.bias, j)));
+      store(k.cell[row] + j,
+            hn::MulAdd(candidate, lstmGate(k, z, j, 1, c), c * lstmGate(k, z, j, 2, c)));
+    } else {
+      const V c = load(k.cell[row] + j);
+      store(k.output[row] + j, lstmGate(k, z, j, 3, c) * squash(k.squashes.state, c));
+    }
+  }
+
+  template <int kStage>
+  static HWY_INLINE void run(const LstmBackward& k, int64_t row, int64_t j) {
+    const int64_t second = k.units + j, third = 2 * k.units + j, fourth = 3 * k.units + j;
+    float* z = k.gates[row];
+    const V candidate = load(z + j), in = load(z + second), forget = load(z + third);
+    const V out = load(z + fourth);
+    const V c = load(k.cellBefore[row] + j);
+    const V next = hn::MulAdd(candidate, in, c * forget);
+    const V shown = squash(k.squashes.state, next);
+    const V dh = load(k.outputGradient[row] + j);
+    const V dOut = unsquash(k.squashes.gate, out, dh * shown);
+    const V dc = load(k.cellGradient[row] + j) + unsquash(k.squashes.state, shown, dh * out) +
+                 dOut * load(k.peepholes, third);
+    const V dIn = unsquash(k.squashes.gate, in, dc * candidate);
+    const V dForget = unsquash(k.squashes.gate, forget, dc * c);
+    store(k.cellGradient[row] + j,
+          dc * forget + dIn * load(k.peepholes, j) + dForget * load(k.peepholes, second));
+    add(k.biasSums, j, store(z + j, unsquash(k.squashes.candidate, candidate, dc * in)));
+    add(k.biasSums, second, store(z + second, dIn));
+    add(k.biasSums, third, store(z + third, dForget));
+    add(k.biasSums, fourth, store(z + fourth, dOut));
+    add(k.peepholeSums, j, dIn * c);
+    add(k.peepholeSums, second, dForget * c);
+    add(k.peepholeSums, third, dOut * next);
+  }
+
+  template <int kStage>
+  static HWY_INLINE void run(const GruGatesForward& k, int64_t row, int64_t j) {
+    const int64_t second = k.units + j;
+    float* z = k.gates[row];
+    store(z + j, squash(k.squashes.gate, load(z + j) + load(k.bias, j)));
+    const V reset = squash(k.squashes.gate, load(z + second) + load(k.bias, second));
+    store(k.reset[row] + j, store(z + second, reset) * load(k.before[row] + j));
+  }
+
+  template <int kStage>
+  static HWY_INLINE void run(const GruOutputForward& k, int64_t row, int64_t j) {
+    const int64_t third = 2 * k.units + j;
+    float* z = k.gates[row];
+    const V update = load(z + j);
+    const V candidate = squash(k.squashes.candidate, load(z + third) + load(k.bias, third));
+    const V kept = (splat(1) - update) * load(k.before[row] + j);
+    store(k.output[row] + j, hn::MulAdd(update, store(z + third, candidate), kept));
+  }
+
+  template <int kStage>
+  static HWY_INLINE void run(const GruOutputBackward& k, int64_t row, int64_t j) {
+    const int64_t third = 2 * k.units + j;
+    float* z = k.gates[row];
+    const V update = load(z + j), candidate = load(z + third);
+    const V dh = load(k.outputGradient[row] + j);
+    const V change = candidate - load(k.before[row] + j);
+    add(k.biasSums, j, store(z + j, unsquash(k.squashes.gate, update, dh * change)));
+    add(k.biasSums, third,
+        store(z + third, unsquash(k.squashes.candidate, candidate, dh * update)));
+    add({k.beforeSums[row]}, j, dh * (splat(1) - update));
+  }
+
+  template <int kStage>
+  static HWY_INLINE void run(const GruGatesBackward& k, int64_t row, int64_t j) {
+    const int64_t second = k.units + j;
+    float* z = k.gates[row];
+    const V reset = load(z + second), gradient = load(k.resetGradient[row] + j);
+    const V ofGate = gradient * load(k.before[row] + j);
+    add(k.biasSums, second, store(z + second, unsquash(k.squashes.gate, reset, ofGate)));
+    add({k.beforeSums[row]}, j, gradient * reset);
+  }
+};
+
+template <int kStage, class Kernel>
+HWY_INLINE void runStage(const Kernel& kernel, int64_t row, int64_t begin, int64_t end) {
+  using Whole = hn::ScalableTag<float>;
+  constexpr int64_t kLanes = hn::MaxLanes(Whole());
+  int64_t j = begin;
+  for (; j + kLanes <= end; j += kLanes) Units<Whole>::run<kStage>(kernel, row, j);
+  for (; j < end; ++j) Units<hn::CappedTag<float, 1>>::run<kStage>(kernel, row, j);
+}
+
+/// The kernel is a copy, which no store can change.
+template <int kStages, class Kernel>
+void runRows(const Kernel kernel, int64_t begin, int64_t end) {
+  for (int64_t row = 0; row < kernel.rows; ++row) {
+    runStage<0>(kernel, row, begin, end);
+    if constexpr (kStages == 2) runStage<1>(kernel, row, begin, end);
+  }
+}
+
+void lstmForward(const LstmForward& k, int64_t begin, int64_t end) { runRows<2>(k, begin, end); }
+void lstmBackward(const LstmBackward& k, int64_t begin, int64_t end) { runRows<1>(k, begin, end); }
+void gruGates(const GruGatesForward& k, int64_t begin, int64_t end) { runRows<1>(k, begin, end); }
+void gruOutput(const GruOutputForward& k, int64_t begin, int64_t end) { runRows<1>(k, begin, end); }
+void gruGatesBack(const GruGatesBackward& k, int64_t begin, int64_t end) {
+  runRows<1>(k, begin, end);
+}
+void gruOutputBack(const GruOutputBackward& k, int64_t begin, int64_t end) {
+  runRows<1>(k, begin, end);
+}
+
+}  // namespace
+}  // namespace paddle::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace paddle {
+namespace {
+
+#define PADDLE_TUNE(Kernel, function)                               \
+  HWY_EXPORT(function);                                             \
+  void function(const Kernel& kernel, int64_t begin, int64_t end) { \
+    HWY_DYNAMIC_DISPATCH(function)(kernel, begin, end);             \
+  }                                                                 \
+  const bool kTuned##Kernel = tuneKernel<Kernel, function>()
+
+PADDLE_TUNE(LstmForward, lstmForward);
+PADDLE_TUNE(LstmBackward, lstmBackward);
+PADDLE_TUNE(GruGatesForward, gruGates);
+PADDLE_TUNE(GruOutputForward, gruOutput);
+PADDLE_TUNE(GruGatesBackward, gruGatesBack);
+PADDLE_TUNE(GruOutputBackward, gruOutputBack);
+
+}  // namespace
+}  // namespace paddle
+#endif
