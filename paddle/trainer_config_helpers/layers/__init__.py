@@ -11,6 +11,7 @@ from paddle.trainer_config_helpers.layers import (
     images,
     mixed,
     pairwise,
+    recurrent,
     selection,
     sequence_pooling,
     steps,
@@ -25,6 +26,7 @@ from paddle.trainer_config_helpers.layers.groups import *
 from paddle.trainer_config_helpers.layers.images import *
 from paddle.trainer_config_helpers.layers.mixed import *
 from paddle.trainer_config_helpers.layers.pairwise import *
+from paddle.trainer_config_helpers.layers.recurrent import *
 from paddle.trainer_config_helpers.layers.selection import *
 from paddle.trainer_config_helpers.layers.sequence_pooling import *
 from paddle.trainer_config_helpers.layers.steps import *
@@ -44,6 +46,7 @@ __all__ = [
     *pairwise.__all__,
     *selection.__all__,
     *sequence_pooling.__all__,
+    *recurrent.__all__,
     *transformer.__all__,
     *weighted.__all__,
 ]

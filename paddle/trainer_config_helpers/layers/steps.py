@@ -36,7 +36,7 @@ def cell_size(input: LayerOutput, size: int | None, blocks: int) -> int:
     return size
 
 
-def _name_of(act: BaseActivation, argument: str) -> str:
+def activation_name(act: BaseActivation, argument: str) -> str:
     return expect(act, BaseActivation, argument, "an activation").name
 
 
@@ -61,8 +61,8 @@ def lstm_step_layer(
         [input, state],
         size=size,
         act=act or TanhActivation(),
-        active_gate_type=_name_of(gate_act or SigmoidActivation(), "gate_act"),
-        active_state_type=_name_of(state_act or TanhActivation(), "state_act"),
+        active_gate_type=activation_name(gate_act or SigmoidActivation(), "gate_act"),
+        active_state_type=activation_name(state_act or TanhActivation(), "state_act"),
         bias_attr=biased_unless_false(bias_attr),
         layer_attr=layer_attr,
     )
@@ -97,7 +97,7 @@ def gru_step_layer(
         [Link(input, param_attr=weight_fields(param_attr)), output_mem],
         size=size,
         act=act or TanhActivation(),
-        active_gate_type=_name_of(gate_act or SigmoidActivation(), "gate_act"),
+        active_gate_type=activation_name(gate_act or SigmoidActivation(), "gate_act"),
         bias_attr=biased_unless_false(bias_attr),
         layer_attr=layer_attr,
     )

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "math/ragged.h"
+
+namespace paddle {
+
+/// The order in which a recurrent layer visits a batch's rows. Each lane has whole sequences, the
+/// longest first, so a step works on the first few of them and nothing is padded.
+struct Schedule {
+  struct Lane {
+    Tensor samples;  ///< their numbers in the batch
+    /// Step t has the places in `rows` from starts[t] up to starts[t + 1].
+    std::vector<int64_t> starts;
+
+    int64_t steps() const { return std::ssize(starts) - 1; }
+  };
+
+  Schedule(const Ragged& sequences, bool isReversed, int laneCount, Device& device);
+
+  std::vector<Lane> lanes;
+  /// The numbers of all the batch's rows: lane by lane, and in each lane step by step.
+  Tensor rows;
+};
+
+}  // namespace paddle

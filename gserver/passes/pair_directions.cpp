@@ -1,0 +1,70 @@
+#include <algorithm>
+
+#include "gserver/layers/recurrent/recurrence.h"
+#include "gserver/passes/passes.h"
+
+namespace paddle {
+namespace {
+
+/// How many nodes ahead the other direction is looked for.
+constexpr size_t kFarthest = 64;
+
+/// Null unless the node runs exactly one cell.
+const Recurrence::Member* loneMember(const Graph::Node& node) {
+  const auto* layer = dynamic_cast<const Recurrence*>(node.layer.get());
+  return layer != nullptr && layer->outputCount() == 1 ? &layer->members().front() : nullptr;
+}
+
+bool areTwins(const Recurrence::Member& first, const Recurrence::Member* second) {
+  return second != nullptr && first.isReversed != second->isReversed &&
+         first.cell->units() == second->cell->units() &&
+         first.cell->width() == second->cell->width();
+}
+
+void rename(Graph& graph, ValueId from, ValueId to) {
+  for (Graph::Node& node : graph.nodes) std::ranges::replace(node.operands, from, to);
+  std::ranges::replace(graph.outputs, from, to);
+  for (auto& [name, value] : graph.kept) value = value == from ? to : value;
+}
+
+/// Makes `second` do the work of both nodes, under new numbers for their outputs.
+void join(Graph& graph, const Graph::Node& first, Graph::Node& second) {
+  const ValueId output = graph.addValue({.layer = first.sources.back()});
+  rename(graph, first.output, output);
+  rename(graph, second.output, graph.addValue({.layer = second.sources.back()}));
+  second.output = output;
+  second.layer = std::make_shared<Recurrence>(std::vector{*loneMember(first), *loneMember(second)});
+  second.operands.insert(second.operands.begin(), first.operands.begin(), first.operands.end());
+  second.sources.insert(second.sources.begin(), first.sources.begin(), first.sources.end());
+}
+
+/// Joins the node with the next twin that does not depend on it, if there is one. The nodes between
+/// them that do, move behind the twin.
+bool joinWithTwin(Graph& graph, size_t first) {
+  std::vector<Graph::Node>& nodes = graph.nodes;
+  std::set<ValueId> dependents = {nodes[first].output};
+  const auto depends = [&](ValueId value) { return dependents.contains(value); };
+  for (size_t next = first + 1; next < std::min(nodes.size(), first + kFarthest); ++next) {
+    const Graph::Node& node = nodes[next];
+    if (std::ranges::any_of(node.operands, depends)) {
+      for (int i = 0; i < node.layer->outputCount(); ++i) dependents.insert(node.output + i);
+    } else if (areTwins(*loneMember(nodes[first]), loneMember(node))) {
+      join(graph, nodes[first], nodes[next]);
+      std::stable_partition(nodes.begin() + first + 1, nodes.begin() + next + 1,
+                            [&](const Graph::Node& between) { return !depends(between.output); });
+      nodes.erase(nodes.begin() + first);
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+void pairDirections(Graph& graph) {
+  for (size_t index = 0; index < graph.nodes.size();) {
+    if (loneMember(graph.nodes[index]) == nullptr || !joinWithTwin(graph, index)) ++index;
+  }
+}
+
+}  // namespace paddle
