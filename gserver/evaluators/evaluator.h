@@ -13,7 +13,8 @@ namespace paddle {
 class EvaluatorConfig;
 class ModelConfig;
 
-/// Gives the output of a layer, by name, for the current batch.
+/// Gives the output of a layer, by name, for the current batch. For "<layer>:ids" it gives the
+/// layer's output of that name, or else its own.
 using LayerOutputs = std::function<Argument(const std::string& layer)>;
 
 /// Accumulates figures over batches.

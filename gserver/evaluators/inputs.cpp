@@ -9,11 +9,15 @@
 namespace paddle {
 
 EvaluatorInputs::EvaluatorInputs(const EvaluatorConfig& config, const LayerOutputs& outputs)
-    : config_(config) {
+    : config_(config), outputs_(outputs) {
   for (const std::string& layer : config.input_layers()) {
     require(!arguments_.emplace_back(outputs(layer)).isEmpty(), "input '{}' has no output to read",
             layer);
   }
+}
+
+Argument EvaluatorInputs::preferringIds(int input) const {
+  return arguments_[input].isDense() ? outputs_(name(input) + ":ids") : arguments_[input];
 }
 
 const std::string& EvaluatorInputs::name(int input) const { return config_.input_layers(input); }
@@ -50,10 +54,11 @@ std::span<const int64_t> EvaluatorInputs::offsets(int input) const {
 }
 
 std::vector<int64_t> EvaluatorInputs::ids(int input) const {
-  if (!arguments_[input].holdsIds()) failOnKind(input, "ids");
-  require(arguments_[input].width() == 1, "input '{}' has {} ids in each row; expected 1",
-          name(input), arguments_[input].width());
-  return arguments_[input].value.toVector<int64_t>();
+  const Argument found = preferringIds(input);
+  if (!found.holdsIds()) failOnKind(input, "ids");
+  require(found.width() == 1, "input '{}' has {} ids in each row; expected 1", name(input),
+          found.width());
+  return found.value.toVector<int64_t>();
 }
 
 std::vector<int64_t> EvaluatorInputs::ids(int input, int64_t most) const {

@@ -16,6 +16,8 @@ class EvaluatorInputs {
 
   int size() const { return static_cast<int>(arguments_.size()); }
   const Argument& operator[](int input) const { return arguments_[input]; }
+  /// The same; but for a layer that has ids beside its dense output, those.
+  Argument preferringIds(int input) const;
   const std::string& name(int input) const;
   /// False for a sub-network that has no data in this batch.
   bool hasSamples() const;
@@ -46,6 +48,7 @@ class EvaluatorInputs {
   void expectWidth(int input, int64_t width) const;
 
   const EvaluatorConfig& config_;
+  LayerOutputs outputs_;
   Arguments arguments_;
 };
 

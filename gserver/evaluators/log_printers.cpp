@@ -18,9 +18,15 @@ class ValuePrinter final : public Printer {
  private:
   void count(const EvaluatorInputs& inputs) override {
     for (int i = 0; i < inputs.size(); ++i) {
-      for (const std::string& part : partsAsText(inputs[i])) {
-        logText(fmt::format("layer={} {}", inputs.name(i), part));
-      }
+      const Argument shown = inputs.preferringIds(i);
+      if (inputs[i].isDense() && shown.holdsIds()) print(inputs.name(i), {inputs[i].value});
+      print(inputs.name(i), shown);
+    }
+  }
+
+  static void print(const std::string& layer, const Argument& argument) {
+    for (const std::string& part : partsAsText(argument)) {
+      logText(fmt::format("layer={} {}", layer, part));
     }
   }
 };
