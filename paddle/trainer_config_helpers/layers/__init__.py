@@ -9,6 +9,7 @@ from paddle.trainer_config_helpers.layers import (
     custom,
     groups,
     images,
+    labelling,
     mixed,
     pairwise,
     recurrent,
@@ -24,6 +25,7 @@ from paddle.trainer_config_helpers.layers.costs import *
 from paddle.trainer_config_helpers.layers.custom import *
 from paddle.trainer_config_helpers.layers.groups import *
 from paddle.trainer_config_helpers.layers.images import *
+from paddle.trainer_config_helpers.layers.labelling import *
 from paddle.trainer_config_helpers.layers.mixed import *
 from paddle.trainer_config_helpers.layers.pairwise import *
 from paddle.trainer_config_helpers.layers.recurrent import *
@@ -41,6 +43,7 @@ __all__ = [
     *groups.__all__,
     *steps.__all__,
     *images.__all__,
+    *labelling.__all__,
     *mixed.__all__,
     *arithmetic.__all__,
     *pairwise.__all__,
