@@ -17,10 +17,14 @@ EvaluatorInputs::EvaluatorInputs(const EvaluatorConfig& config, const LayerOutpu
 }
 
 Argument EvaluatorInputs::preferringIds(int input) const {
-  return arguments_[input].isDense() ? outputs_(name(input) + ":ids") : arguments_[input];
+  return arguments_[input].isDense() ? further(input, "ids") : arguments_[input];
 }
 
 const std::string& EvaluatorInputs::name(int input) const { return config_.input_layers(input); }
+
+Argument EvaluatorInputs::further(int input, const std::string& argument) const {
+  return outputs_(name(input) + ":" + argument);
+}
 
 bool EvaluatorInputs::hasSamples() const {
   return std::ranges::any_of(arguments_, [](const Argument& input) { return input.samples() > 0; });

@@ -19,6 +19,8 @@ class EvaluatorInputs {
   /// The same; but for a layer that has ids beside its dense output, those.
   Argument preferringIds(int input) const;
   const std::string& name(int input) const;
+  /// The layer's further output of that name, or else its own.
+  Argument further(int input, const std::string& argument) const;
   /// False for a sub-network that has no data in this batch.
   bool hasSamples() const;
   void expectEqualRows() const;

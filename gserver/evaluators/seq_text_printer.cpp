@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "gserver/evaluators/printer.h"
+#include "gserver/layers/selection.h"
 #include "utils/files.h"
 
 namespace paddle {
@@ -77,16 +78,25 @@ class SequenceTextPrinter final : public Printer {
     openFiles();
     const int input = inputs.size() - 1;
     const std::vector<int64_t> ids = inputs.ids(input);
-    const std::span<const int64_t> outer = inputs.offsets(input);
-    const Ragged& inner = inputs[input].subSequences;
+    const std::span<const int64_t> offsets = inputs.offsets(input);
+    const Argument held = inputs.preferringIds(input);
+    // Of all layers that give sequences, only a search for several results has plain scores.
+    const Argument scores = inputs[input].isDense() ? inputs.further(input, "scores") : held;
+    const std::vector<int64_t> parts =
+        held.subSequences ? subSequenceStarts(held) : std::vector<int64_t>();
     const std::vector<int64_t> samples = sampleIds(inputs);
     std::string text;
-    int64_t part = 0;
-    for (size_t i = 0; i < samples.size(); ++i) {
+    for (int64_t i = 0; i < std::ssize(samples); ++i) {
       text += std::to_string(samples[i]);
-      if (!inner) text += tokens(ids, outer[i], outer[i + 1]);
-      for (; inner && part < inner.count() && inner.offsets()[part + 1] <= outer[i + 1]; ++part) {
-        text += tokens(ids, inner.offsets()[part], inner.offsets()[part + 1]) + '\n';
+      if (!scores.sequences) {
+        text += ranking(ids, held.sequences, i, scores.value);
+      } else if (held.subSequences) {
+        const std::span<const int64_t> inner = held.subSequences.offsets();
+        for (int64_t part = parts[i]; part < parts[i + 1]; ++part) {
+          text += tokens(ids, inner[part], inner[part + 1]) + '\n';
+        }
+      } else {
+        text += tokens(ids, offsets[i], offsets[i + 1]);
       }
       text += '\n';
     }
@@ -104,6 +114,20 @@ class SequenceTextPrinter final : public Printer {
     require(std::ssize(ids) == count, "input '{}' has {} ids; expected {}, one for each sequence",
             inputs.name(0), ids.size(), count);
     return ids;
+  }
+
+  /// Each of the sample's results is its length, its tokens and -1.
+  std::string ranking(const std::vector<int64_t>& ids, const Ragged& samples, int64_t sample,
+                      const Tensor& allScores) const {
+    const std::vector<float> scores = allScores.rowRange(sample, sample + 1).toVector<float>();
+    std::string text = "\n";
+    int64_t row = samples.offsets()[sample];
+    for (int rank = 0; row < samples.offsets()[sample + 1]; ++rank) {
+      const int64_t end = row + 1 + ids[row];
+      text += fmt::format("{}\t{:g}{}\n", rank, scores[rank], tokens(ids, row + 1, end));
+      row = end + 1;
+    }
+    return text;
   }
 
   std::string tokens(const std::vector<int64_t>& ids, int64_t begin, int64_t end) const {

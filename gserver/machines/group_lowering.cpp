@@ -1,6 +1,7 @@
 #include "gserver/layers/activations.h"
 #include "gserver/layers/definition.h"
 #include "gserver/layers/elementwise.h"
+#include "gserver/machines/beam_search.h"
 #include "gserver/machines/graph_builder.h"
 #include "gserver/machines/group_steps.h"
 #include "gserver/machines/layer_names.h"
@@ -56,7 +57,17 @@ class GroupLowering {
            (layer == chooser().name() || layer == group_.generator().eos_layer_name());
   }
 
-  LayerPtr makeSearch() const { fail("this version cannot generate"); }
+  bool ranksResults() const { return group_.generator().num_results_per_sample() > 1; }
+
+  LayerPtr makeSearch() const {
+    const GeneratorConfig& generator = group_.generator();
+    for (const auto& [name, around] : model_.groups) {
+      require(!ranksResults() || std::ranges::count(around->layer_names(), group_.name()) == 0,
+              "num_results_per_sample is {}; expected 1 inside the group '{}'",
+              generator.num_results_per_sample(), name);
+    }
+    return makeBeamSearch(wiring_, generator, model_.layer(generator.eos_layer_name()).eos_id());
+  }
 
   void addClock() {
     std::vector<std::string> timed;
@@ -197,10 +208,23 @@ class GroupLowering {
       if (!generates()) {
         result.value = outer_.add(std::make_shared<Fold>(), {result.value, clock()});
       } else if (i == 0) {
-        result.shape.kind = ValueShape::Kind::Ids;
+        result.shape = describeGenerated(first);
       }
       outer_.define(group_.out_links(i).link_name(), result);
     }
+  }
+
+  /// The shape of the search's first output. It keeps the two that several results add.
+  ValueShape describeGenerated(ValueId first) {
+    const ValueShape tokens{
+        .size = wiring_.outputs[0].shape.size, .kind = ValueShape::Kind::Ids, .sequenceLevels = 1};
+    if (!ranksResults()) return tokens;
+    const std::string& layer = group_.out_links(0).link_name();
+    const ValueId ids = first + static_cast<int>(wiring_.outputs.size());
+    outer_.keep(outputName(layer, "ids"), {ids, tokens});
+    outer_.keep(outputName(layer, "scores"),
+                {ids + 1, {.size = group_.generator().num_results_per_sample()}});
+    return {.size = 1, .sequenceLevels = 1};
   }
 
   const SubModelConfig& group_;

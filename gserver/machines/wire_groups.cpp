@@ -1,10 +1,10 @@
 #include "gserver/machines/wire_groups.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "gserver/layers/activations.h"
 #include "gserver/layers/definition.h"
+#include "gserver/machines/beams.h"
 #include "gserver/machines/layer_names.h"
 #include "gserver/machines/shorthands.h"
 #include "gserver/machines/sub_models.h"
@@ -115,12 +115,7 @@ void checkRemembered(ModelDraft& draft, const MemoryConfig& memory) {
 }
 
 void checkSearch(const GeneratorConfig& search, const SubModelConfig& group) {
-  require(search.max_num_frames() >= 1, "max_num_frames is 0; expected 1 or more");
-  require(search.beam_size() >= 1, "beam_size is {}; expected 1 or more", search.beam_size());
-  require(search.num_results_per_sample() >= 1, "num_results_per_sample is {}; expected 1 or more",
-          search.num_results_per_sample());
-  require(std::isfinite(search.length_penalty()), "length_penalty is {}; expected a finite number",
-          search.length_penalty());
+  SearchRules::checkLimits(search);
   if (search.num_results_per_sample() > search.beam_size()) {
     warnOnce(fmt::format("{} cannot run: num_results_per_sample is {}, more than beam_size, {}",
                          placeOf(group), search.num_results_per_sample(), search.beam_size()));
@@ -143,13 +138,13 @@ void completeGenerator(ModelDraft& draft, const GeneratorConfig& search, const L
           "are");
   checkSearch(search, group);
   require(!search.eos_layer_name().empty(), "its generator has no eos_layer_name");
-  layerOfIds(draft, search.eos_layer_name(), "its eos layer");
+  const LayerConfig& end = *layerOfIds(draft, search.eos_layer_name(), "its eos layer").config;
   LayerConfig& chooser = *layerOfIds(draft, tokens.layer_name(), "its first output").config;
+  require(end.type() == "eos_id" && end.inputs(0).input_layer_name() == chooser.name(),
+          "its eos layer is {}; expected an eos_id layer that reads '{}'", describe(end),
+          chooser.name());
   if (chooser.type() != "maxid" || chooser.has_beam_size()) return;
-  require(search.beam_size() <= static_cast<int64_t>(chooser.size()),
-          "beam_size is {}; expected at most the number of tokens, {}", search.beam_size(),
-          chooser.size());
-  chooser.set_beam_size(search.beam_size());
+  chooser.set_beam_size(std::min<uint64_t>(search.beam_size(), chooser.size()));
 }
 
 }  // namespace

@@ -194,6 +194,8 @@ class Lifting {
     const std::vector<ValueId> operands = addMemories(step, runs);
     const ValueId first = isNeeded ? addRunner(std::move(step), std::move(runs), operands) : -1;
     for (const int place : places) results_.push_back(place < 0 ? -1 : first + place);
+    // A search may have outputs of its own after those of its step.
+    while (std::ssize(results_) < runner_.outputCount()) results_.push_back(results_.back() + 1);
     for (const auto& [value, place] : collected) {
       facts_[value].feed = Feed::EachStep;
       facts_[value].outside = first + place;
@@ -216,7 +218,7 @@ class Lifting {
     for (size_t i = 0; i < step_.inputs.size(); ++i) {
       StepWiring::Input input = wiring().inputs[i];
       if (input.feed != Feed::Clock && input.feed != Feed::Memory) continue;
-      if (input.remembers >= runner_.outputCount()) {
+      if (input.remembers >= std::ssize(wiring().outputs)) {
         step.outputs.push_back(step_.outputs[input.remembers]);
         input.remembers = static_cast<int>(step.outputs.size()) - 1;
       }
