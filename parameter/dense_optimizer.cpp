@@ -1,105 +1,70 @@
 #include "parameter/dense_optimizer.h"
 
-#include <fmt/core.h>
-#include <glog/logging.h>
-
 #include <utility>
 
-#include "math/map.h"
-#include "parameter/pruning.h"
-#include "parameter/state_file.h"
-#include "proto/parameter_config.pb.h"
+#include "math/row_moves.h"
+#include "math/table_rows.h"
 
 namespace paddle {
-namespace {
-
-using namespace update_tensor;
-
-bool isState(const std::string& name) { return name != kValue && name != kGradient; }
-
-}  // namespace
 
 DenseOptimizer::DenseOptimizer(const OptimizationConfig& config,
-                               std::shared_ptr<Parameter> parameter)
-    : parameter_(std::move(parameter)), plan_(config, parameter_->config()) {
-  const Tensor& value = parameter_->value();
-  CHECK(value) << "parameter " << parameter_->name() << " has no storage";
-  for (const std::string& name : plan_.step.tensorNames()) {
-    if (isState(name) && !tensors_[name]) {
-      tensors_[name] = Tensor::zeros(value.device(), value.shape());
-    }
-  }
-}
-
-void DenseOptimizer::start() {
-  if (const auto ratio = plan_.settings.sparsityRatio) {
-    prune(parameter_->value(), *ratio, tensors_.at(kMask));
-  }
-}
-
-void DenseOptimizer::logClipping() const {
-  static const Formula kMagnitudeTwice = Formula::of([](const Expr& gradient, const Expr& mask) {
-    return std::vector<Expr>(2, abs(gradient * mask));
-  });
-  const auto threshold = static_cast<float>(plan_.settings.clipThreshold);
-  if (threshold <= 0) return;
-  const Tensor& gradient = parameter_->gradient().sum();
-  const Operand mask = plan_.settings.sparsityRatio ? Operand(tensors_.at(kMask)) : Operand(1);
-  const Tensor results = Tensor::empty(gradient.device(), {2});
-  map(kMagnitudeTwice, {gradient, mask},
-      {maxOfAll(results.rowRange(0, 1)), sumOfAll(results.rowRange(1, 2))});
-  const std::vector<float> maxAndSum = results.toVector<float>();
-  LOG_IF(INFO, maxAndSum[0] > threshold) << fmt::format(
-      "parameter={} need clipping by {} threshold={:g}, max grad={:g}, avg grad={:g}",
-      parameter_->name(),
-      parameter_->config().gradient_clipping_threshold() > 0 ? "local" : "global", threshold,
-      maxAndSum[0], maxAndSum[1] / gradient.size());
+                               const std::shared_ptr<Parameter>& parameter)
+    : ParameterOptimizer(parameter, UpdatePlan(config, parameter->config())),
+      allRowsMove_(!plan_.unusedRowsRest()) {
+  allocateFor({&plan_.step});
 }
 
 void DenseOptimizer::update(const Progress& progress) {
   ++owedDecaySteps_;
   const bool isDecayDue = progress.batchInPass % plan_.settings.decayPeriod == 0;
-  tensors_[kGradient] = parameter_->gradient().sum();
-  run(plan_.step, progress, isDecayDue ? std::exchange(owedDecaySteps_, 0) : 0);
+  const Tick tick = tickAt(progress, isDecayDue ? std::exchange(owedDecaySteps_, 0) : 0);
+  followValues();
+  const auto [rows, gradient] = inspectGradient(parameter_->gradient());
+  if (rows) {
+    if (!plan_.idleRowsRest()) stepIdleRows(rows, tick);
+    plan_.step.runOnRows(tensors(), rows, gradient, tick);
+  } else {
+    plan_.step.run(tensors(), gradient, tick);
+    if (gradient) allRowsMove_ = true;
+  }
   parameter_->gradient().clear();
+}
+
+void DenseOptimizer::stepIdleRows(const Tensor& touched, const Tick& tick) {
+  if (!allRowsMove_) {
+    const std::vector<int64_t> idle = wake(touched);
+    plan_.step.runOnRows(tensors(), rowNumbersOn(touched.device(), idle), {}, tick);
+    // From there on, one sweep over everything is faster than picking rows.
+    allRowsMove_ = 2 * std::ssize(idle) > parameter_->value().rows();
+    return;
+  }
+  NamedTensors before;
+  for (const auto& [name, tensor] : tensors()) before[name] = takeRows(tensor, touched);
+  plan_.step.run(tensors(), {}, tick);
+  for (const auto& [name, tensor] : tensors()) putRows(before.at(name), touched, tensor);
+}
+
+std::vector<int64_t> DenseOptimizer::wake(const Tensor& touched) {
+  const std::vector<int64_t> rows = touched.toVector<int64_t>();
+  isMoving_.resize(parameter_->value().rows());
+  for (const int64_t row : rows) isMoving_[row] = false;
+  std::erase_if(movingRows_, [&](int64_t row) { return !isMoving_[row]; });
+  std::vector<int64_t> idle = movingRows_;
+  for (const int64_t row : rows) isMoving_[row] = true;
+  movingRows_.insert(movingRows_.end(), rows.begin(), rows.end());
+  return idle;
 }
 
 void DenseOptimizer::catchUp(const Progress& progress) {
   const int64_t owed = std::exchange(owedDecaySteps_, 0);
-  if (owed > 0 && plan_.catchUp) run(*plan_.catchUp, progress, owed);
-}
-
-void DenseOptimizer::run(const UpdateFormula& formula, const Progress& progress,
-                         int64_t decaySteps) {
-  tensors_[kValue] = parameter_->value();
-  formula.run(tensors_, {.rate = progress.rate * parameter_->config().learning_rate(),
-                         .batch = progress.batch,
-                         .decaySteps = decaySteps});
-}
-
-std::string DenseOptimizer::describeState() const {
-  std::string words = fmt::format("{} values", parameter_->size());
-  for (const auto& [name, tensor] : tensors_) {
-    if (isState(name)) words += ", " + name;
-  }
-  for (const auto& [setting, value] : plan_.step.dependencies()) {
-    words += fmt::format(", {}={}", setting, value);
-  }
-  return words;
-}
-
-void DenseOptimizer::save(StateWriter& state, const std::string& prefix) const {
-  state.writeInteger(prefix + "owed_decay_steps", owedDecaySteps_);
-  for (const auto& [name, tensor] : tensors_) {
-    if (isState(name)) state.writeTensor(prefix + name, tensor);
-  }
+  if (owed == 0 || !plan_.catchUp) return;
+  followValues();
+  plan_.catchUp->run(tensors(), {}, tickAt(progress, owed));
 }
 
 void DenseOptimizer::restore(const StateReader& state, const std::string& prefix) {
-  owedDecaySteps_ = state.readInteger(prefix + "owed_decay_steps");
-  for (const auto& [name, tensor] : tensors_) {
-    if (isState(name)) state.readTensor(prefix + name, tensor);
-  }
+  ParameterOptimizer::restore(state, prefix);
+  allRowsMove_ = true;
 }
 
 }  // namespace paddle

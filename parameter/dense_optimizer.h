@@ -1,45 +1,35 @@
 #pragma once
 
-#include <memory>
-#include <string>
+#include <vector>
 
-#include "parameter/parameter.h"
-#include "parameter/progress.h"
-#include "parameter/update_plan.h"
+#include "parameter/parameter_optimizer.h"
 
 namespace paddle {
 
-class StateReader;
-class StateWriter;
+struct RowSums;
 
-/// The optimizer of one parameter, every element of which is updated in every batch.
-class DenseOptimizer {
+/// Gives every element a step in every batch. A gradient of a few rows is never spread over the
+/// others, and rows that a step would leave as they are get none.
+class DenseOptimizer final : public ParameterOptimizer {
  public:
-  /// The state starts at zero, on the device of the parameter's values.
-  DenseOptimizer(const OptimizationConfig& config, std::shared_ptr<Parameter> parameter);
+  DenseOptimizer(const OptimizationConfig& config, const std::shared_ptr<Parameter>& parameter);
 
   /// The sum that each update adds the new values to, if the model is averaged.
-  const Tensor& recentSum() const { return tensors_.at(update_tensor::kRecentSum); }
+  const Tensor& recentSum() const { return tensors().at(update_tensor::kRecentSum); }
 
-  /// Prunes the parameter, if it asks for that.
-  void start();
-  /// Logs the size of the gradient, if the next update will clip it.
-  void logClipping() const;
-  void update(const Progress& progress);
-  void catchUp(const Progress& progress);
-
-  /// What the state is made of, in words. A saved state fits only where these are the same.
-  std::string describeState() const;
-  void save(StateWriter& state, const std::string& prefix) const;
-  void restore(const StateReader& state, const std::string& prefix);
+  void update(const Progress& progress) override;
+  void catchUp(const Progress& progress) override;
+  void restore(const StateReader& state, const std::string& prefix) override;
 
  private:
-  void run(const UpdateFormula& formula, const Progress& progress, int64_t decaySteps);
+  void stepIdleRows(const Tensor& touched, const Tick& tick);
+  /// Notes that these rows move from now on, and returns the others that do.
+  std::vector<int64_t> wake(const Tensor& touched);
 
-  std::shared_ptr<Parameter> parameter_;
-  UpdatePlan plan_;
-  NamedTensors tensors_;
-  int64_t owedDecaySteps_ = 0;
+  /// Until then, only the rows that have had a gradient can move.
+  bool allRowsMove_;
+  std::vector<bool> isMoving_;
+  std::vector<int64_t> movingRows_;
 };
 
 }  // namespace paddle

@@ -9,6 +9,7 @@
 #include "parameter/model_average.h"
 #include "parameter/rate_schedule.h"
 #include "parameter/settings_review.h"
+#include "parameter/sparse_optimizer.h"
 #include "parameter/state_file.h"
 #include "parameter/updater.h"
 #include "proto/trainer_config.pb.h"
@@ -31,20 +32,19 @@ class LocalUpdater final : public ParameterUpdater {
  public:
   LocalUpdater(const OptimizationConfig& config, const ParameterList& trained,
                const UpdaterOptions& options)
-      : method_(config.learning_method()),
+      : config_(config),
         schedule_(inContext("opt_config", [&] { return makeRateSchedule(config); })),
         options_(options) {
     if (config.average_window() > 0) average_.emplace(config);
     for (const auto& parameter : trained) {
       inContext(fmt::format("optimizer state of parameter '{}'", parameter->name()), [&] {
-        const auto entry = optimizers_.try_emplace(parameter->name(), config, parameter).first;
-        if (average_) average_->add(*parameter, entry->second.recentSum());
+        parameter->config().sparse_update() ? addSparse(parameter) : addDense(parameter);
       });
     }
   }
 
   void start() override {
-    for (auto& [name, optimizer] : optimizers_) optimizer.start();
+    for (auto& [name, optimizer] : optimizers_) optimizer->start();
   }
 
   void startPass(int pass) override {
@@ -60,13 +60,16 @@ class LocalUpdater final : public ParameterUpdater {
   }
 
   void update(Parameter& parameter) override {
-    DenseOptimizer& optimizer = optimizers_.at(parameter.name());
+    ParameterOptimizer& optimizer = *optimizers_.at(parameter.name());
     if (options_.logClipping) optimizer.logClipping();
     optimizer.update(progress_);
   }
 
   void finishBatch() override {
-    if (average_) average_->finishBatch(progress_);
+    SparseOptimizer::finishBatch(sparse_, progress_);
+    if (!average_) return;
+    average_->finishBatch(progress_);
+    progress_.windows = average_->windows();
   }
 
   void finishPass() override {
@@ -75,15 +78,17 @@ class LocalUpdater final : public ParameterUpdater {
   }
 
   void catchUp() override {
-    for (auto& [name, optimizer] : optimizers_) optimizer.catchUp(progress_);
+    for (auto& [name, optimizer] : optimizers_) optimizer->catchUp(progress_);
   }
 
   void useAverages() override {
     if (average_) average_->useAverages();
+    for (SparseOptimizer* optimizer : sparse_) optimizer->useAverages(progress_);
   }
 
   void useRawValues() override {
     if (average_) average_->useRawValues();
+    for (SparseOptimizer* optimizer : sparse_) optimizer->useRawValues();
   }
 
   void save(StateWriter& state) const override {
@@ -93,11 +98,12 @@ class LocalUpdater final : public ParameterUpdater {
     state.writeInteger("updater/batch_in_pass", progress_.batchInPass);
     state.writeInteger("updater/samples", progress_.samples);
     state.writeDouble("updater/rate", progress_.rate);
-    for (const auto& [name, optimizer] : optimizers_) optimizer.save(state, prefixOf(name));
+    for (const auto& [name, optimizer] : optimizers_) optimizer->save(state, prefixOf(name));
     if (average_) average_->save(state, kAveragePrefix);
   }
 
   void restore(StateReader& state) override {
+    keepDenseUpdates(state);
     try {
       checkLayout(state);
     } catch (const Error& difference) {
@@ -111,27 +117,62 @@ class LocalUpdater final : public ParameterUpdater {
                  .batchInPass = state.readInteger("updater/batch_in_pass"),
                  .samples = state.readInteger("updater/samples"),
                  .rate = state.readDouble("updater/rate")};
-    for (auto& [name, optimizer] : optimizers_) optimizer.restore(state, prefixOf(name));
-    if (average_) average_->restore(state, kAveragePrefix);
+    for (auto& [name, optimizer] : optimizers_) optimizer->restore(state, prefixOf(name));
+    for (SparseOptimizer* optimizer : sparse_) optimizer->noteProgress(progress_);
+    if (!average_) return;
+    average_->restore(state, kAveragePrefix);
+    progress_.windows = average_->windows();
   }
 
  private:
+  void addDense(const std::shared_ptr<Parameter>& parameter) {
+    auto optimizer = std::make_unique<DenseOptimizer>(config_, parameter);
+    if (average_) average_->add(*parameter, optimizer->recentSum());
+    optimizers_[parameter->name()] = std::move(optimizer);
+  }
+
+  void addSparse(const std::shared_ptr<Parameter>& parameter) {
+    auto optimizer = std::make_unique<SparseOptimizer>(config_, parameter);
+    sparse_.push_back(optimizer.get());
+    optimizers_[parameter->name()] = std::move(optimizer);
+  }
+
+  /// A run that has updated a table densely goes on so, unless that makes no difference. Version
+  /// 0.1 did it whatever `sparse_update` said.
+  void keepDenseUpdates(const StateReader& state) {
+    for (SparseOptimizer* optimizer : std::vector(sparse_)) {
+      const std::shared_ptr<Parameter> parameter = optimizer->parameter();
+      const std::string entry = prefixOf(parameter->name()) + "layout";
+      const std::string dense =
+          UpdatePlan(config_, parameter->config()).describeState(parameter->size());
+      if (!state.has(entry) || state.readText(entry) != dense) continue;
+      if (optimizer->describeState() == dense) continue;
+      warnOnce(fmt::format(
+          "sparse_update has no effect on parameter '{}': the run that is resumed updated it "
+          "densely. --init_model_path starts sparse updates, with a fresh optimizer",
+          parameter->name()));
+      std::erase(sparse_, optimizer);
+      addDense(parameter);
+    }
+  }
+
   std::string averaging() const { return average_ ? "on" : "off"; }
 
   /// Records what decides the meaning of the state.
   void saveLayout(StateWriter& state) const {
-    state.writeText("updater/learning_method", method_);
+    state.writeText("updater/learning_method", config_.learning_method());
     state.writeText("updater/averaging", averaging());
     std::string names;
     for (const auto& [name, optimizer] : optimizers_) {
       names += name + '\0';
-      state.writeText(prefixOf(name) + "layout", optimizer.describeState());
+      state.writeText(prefixOf(name) + "layout", optimizer->describeState());
     }
     state.writeText("updater/parameters", names);
   }
 
   void checkLayout(const StateReader& state) const {
-    requireSame("learning_method", state.readText("updater/learning_method"), method_);
+    requireSame("learning_method", state.readText("updater/learning_method"),
+                config_.learning_method());
     requireSame("model averaging", state.readText("updater/averaging"), averaging());
     std::istringstream names(state.readText("updater/parameters"));
     for (std::string name; std::getline(names, name, '\0');) {
@@ -141,14 +182,15 @@ class LocalUpdater final : public ParameterUpdater {
       const std::string entry = prefixOf(name) + "layout";
       require(state.has(entry), "parameter '{}' was not trained and now is", name);
       requireSame(fmt::format("the optimizer state of parameter '{}'", name), state.readText(entry),
-                  optimizer.describeState());
+                  optimizer->describeState());
     }
   }
 
-  std::string method_;
+  OptimizationConfig config_;
   RateSchedule schedule_;
   UpdaterOptions options_;
-  std::map<std::string, DenseOptimizer> optimizers_;
+  std::map<std::string, std::unique_ptr<ParameterOptimizer>> optimizers_;
+  std::vector<SparseOptimizer*> sparse_;
   std::optional<ModelAverage> average_;
   Progress progress_;
 };

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <boost/iostreams/device/mapped_file.hpp>
 #include <filesystem>
 #include <span>
@@ -21,6 +24,12 @@ class MappedFile {
 
   std::span<const std::byte> bytes() const {
     return std::as_bytes(std::span(mapping_.data(), mapping_.size()));
+  }
+
+  /// Takes a part that has been read out of the process's resident memory. It stays readable.
+  void release(std::span<const std::byte> part) const {
+    const size_t intoPage = (part.data() - bytes().data()) % getpagesize();
+    madvise(const_cast<std::byte*>(part.data()) - intoPage, intoPage + part.size(), MADV_DONTNEED);
   }
 
  private:

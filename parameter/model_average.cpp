@@ -32,13 +32,14 @@ void ModelAverage::add(const Parameter& parameter, const Tensor& recentSum) {
 bool ModelAverage::isWindowFull(int64_t batch) const {
   const int64_t shortest = std::min({kShortestWindow, longestWindow_, firstPassLength_});
   const int64_t longest = longestWindow_ == kUnlimited ? latestPassLength_ : longestWindow_;
-  return count_ >= shortest && (count_ >= longest || count_ >= std::floor(batch * shareOfRun_));
+  const int64_t length = windows_.length;
+  return length >= shortest && (length >= longest || length >= std::floor(batch * shareOfRun_));
 }
 
 void ModelAverage::finishBatch(const Progress& progress) {
-  ++count_;
+  ++windows_.length;
   const bool rolls = isWindowFull(progress.batch);
-  if (!rolls && count_ % kBatchesPerRecentSum != 0) return;
+  if (!rolls && windows_.length % kBatchesPerRecentSum != 0) return;
   for (Sums& sums : sums_) {
     copy(sums.recent, addTo(sums.window));
     fill(sums.recent, 0);
@@ -46,7 +47,7 @@ void ModelAverage::finishBatch(const Progress& progress) {
     std::swap(sums.window, sums.previous);
     fill(sums.window, 0);
   }
-  if (rolls) previousCount_ = std::exchange(count_, 0);
+  if (rolls) windows_ = {.closed = windows_.closed + 1, .previousLength = windows_.length};
 }
 
 void ModelAverage::finishPass(const Progress& progress) {
@@ -58,7 +59,7 @@ void ModelAverage::useAverages() {
   static const Formula kMean =
       Formula::of([](const Expr& recent, const Expr& window, const Expr& previous,
                      const Expr& count) { return (recent + window + previous) / count; });
-  const auto count = static_cast<float>(count_ + previousCount_);
+  const auto count = static_cast<float>(windows_.length + windows_.previousLength);
   if (count == 0) return;
   for (Sums& sums : sums_) {
     const Tensor& value = sums.parameter->value();
@@ -74,8 +75,9 @@ void ModelAverage::useRawValues() {
 }
 
 void ModelAverage::save(StateWriter& state, const std::string& prefix) const {
-  state.writeInteger(prefix + "count", count_);
-  state.writeInteger(prefix + "previous_count", previousCount_);
+  state.writeInteger(prefix + "closed_windows", windows_.closed);
+  state.writeInteger(prefix + "count", windows_.length);
+  state.writeInteger(prefix + "previous_count", windows_.previousLength);
   state.writeInteger(prefix + "first_pass_length", firstPassLength_);
   state.writeInteger(prefix + "latest_pass_length", latestPassLength_);
   for (const Sums& sums : sums_) {
@@ -88,8 +90,11 @@ void ModelAverage::save(StateWriter& state, const std::string& prefix) const {
 }
 
 void ModelAverage::restore(const StateReader& state, const std::string& prefix) {
-  count_ = state.readInteger(prefix + "count");
-  previousCount_ = state.readInteger(prefix + "previous_count");
+  // Only sparse updates need this one, and it is missing from states that are older than they are.
+  const std::string closed = prefix + "closed_windows";
+  windows_.closed = state.has(closed) ? state.readInteger(closed) : 0;
+  windows_.length = state.readInteger(prefix + "count");
+  windows_.previousLength = state.readInteger(prefix + "previous_count");
   firstPassLength_ = state.readInteger(prefix + "first_pass_length");
   latestPassLength_ = state.readInteger(prefix + "latest_pass_length");
   for (const Sums& sums : sums_) {

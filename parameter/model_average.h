@@ -15,12 +15,15 @@ class StateReader;
 class StateWriter;
 
 /// The mean of each trained parameter over the present window of batches and the one before.
+/// Parameters with sparse updates use only its windows; see row_average.h.
 class ModelAverage {
  public:
   explicit ModelAverage(const OptimizationConfig& config);
 
   /// The parameter's update must add its new values to `recentSum` in every batch.
   void add(const Parameter& parameter, const Tensor& recentSum);
+
+  const AverageWindows& windows() const { return windows_; }
 
   void finishBatch(const Progress& progress);
   void finishPass(const Progress& progress);
@@ -48,8 +51,7 @@ class ModelAverage {
   double shareOfRun_;
   int64_t longestWindow_;
   std::vector<Sums> sums_;
-  int64_t count_ = 0;
-  int64_t previousCount_ = 0;
+  AverageWindows windows_;
   int64_t firstPassLength_ = kUnlimited;
   int64_t latestPassLength_ = kUnlimited;
 };

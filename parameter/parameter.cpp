@@ -1,6 +1,10 @@
 #include "parameter/parameter.h"
 
+#include "math/cpu/threads.h"
+#include "math/lanes.h"
 #include "math/primitives.h"
+#include "parameter/row_table.h"
+#include "parameter/tensor_bytes.h"
 #include "proto/parameter_config.pb.h"
 #include "utils/error.h"
 
@@ -39,18 +43,38 @@ Parameter::Parameter(const ParameterConfig& config)
     : config_(std::make_shared<const ParameterConfig>(config)) {}
 
 const std::string& Parameter::name() const { return config_->name(); }
-int64_t Parameter::size() const { return static_cast<int64_t>(config_->size()); }
 bool Parameter::isStatic() const { return config_->is_static(); }
 
+int64_t Parameter::size() const {
+  return table_ ? value().size() : static_cast<int64_t>(config_->size());
+}
+
 Shape Parameter::shape() const {
+  if (table_) return value().shape();
   const auto rows = static_cast<int64_t>(config_->dims_size() == 2 ? config_->dims(0) : 1);
   return {rows, size() / rows};
 }
 
-void Parameter::setValueStorage(const Tensor& storage) { value_ = shapedFor(*this, storage); }
+const Tensor& Parameter::value() const { return table_ ? table_->values() : value_; }
+
+void Parameter::setValueStorage(const Tensor& storage) {
+  value_ = shapedFor(*this, storage);
+  table_.reset();
+}
 
 void Parameter::setGradientStorage(const Tensor& storage) {
   gradient_ = Gradient(shapedFor(*this, storage));
+}
+
+void Parameter::makeTable(Device& device, int64_t rows, int64_t mostRows) {
+  table_ = std::make_shared<RowTable>(device, rows, shape().cols(), mostRows);
+  value_ = {};
+  if (!gradient_.hasMemory()) gradient_ = Gradient(device, shape());
+}
+
+void Parameter::resizeTable(int64_t rows) {
+  table_->resize(rows);
+  gradient_ = Gradient(value().device(), shape());
 }
 
 void Parameter::randomize(const Random& random) {
@@ -58,11 +82,21 @@ void Parameter::randomize(const Random& random) {
   const auto mean = static_cast<float>(config_->initial_mean());
   const auto spread = static_cast<float>(config_->initial_std());
   const bool isUniform = config_->initial_strategy() == PARAMETER_INIT_UNIFORM;
-  std::vector<float> values(size());
-  for (int64_t i = 0; i < size(); ++i) {
-    values[i] = mean + spread * (isUniform ? 2 * own.uniform(i) - 1 : own.normal(i));
-  }
-  value_.copyFrom(Tensor::borrow(values.data(), shape()));
+  const auto draw = [&](int64_t i) {
+    return mean + spread * (isUniform ? 2 * own.uniform(i) - 1 : own.normal(i));
+  };
+  if (spread == 0) return fill(value(), mean);
+
+  constexpr int64_t kWorkPerDraw = 64;
+  const Tensor all = inShortRows(value());
+  const int lanes = std::min(mostLanes(all.device()), threadsFor(size() * kWorkPerDraw));
+  runLanes(lanes, [&](int lane) {
+    const int64_t begin = all.rows() * lane / lanes;
+    fillInPieces(all.rowRange(begin, all.rows() * (lane + 1) / lanes),
+                 [&](int64_t index, std::span<float> values) {
+                   for (float& value : values) value = draw(begin * all.cols() + index++);
+                 });
+  });
 }
 
 void allocateFlat(const ParameterList& parameters, Device& device, bool withGradients) {
@@ -70,7 +104,8 @@ void allocateFlat(const ParameterList& parameters, Device& device, bool withGrad
   std::vector<Parameter*> trained;
   for (const auto& parameter : parameters) {
     if (!parameter->value()) withoutValues.push_back(parameter.get());
-    if (withGradients && !parameter->isStatic() && !parameter->gradient().hasMemory()) {
+    if (withGradients && !parameter->isStatic() && !parameter->gradient().hasMemory() &&
+        parameter->table() == nullptr) {
       trained.push_back(parameter.get());
     }
   }

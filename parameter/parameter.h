@@ -11,6 +11,7 @@
 namespace paddle {
 
 class ParameterConfig;
+class RowTable;
 
 /// A named weight with its gradient. Layers that name the same parameter share this one object.
 class Parameter {
@@ -25,12 +26,21 @@ class Parameter {
   /// A matrix if the config gives two dims, else one row.
   Shape shape() const;
 
-  const Tensor& value() const { return value_; }
+  /// For a table, a view whose rows lie apart, and which does not keep it alive.
+  const Tensor& value() const;
   Gradient& gradient() { return gradient_; }
 
   /// Makes the parameter a view of this memory, which holds `size()` floats.
   void setValueStorage(const Tensor& storage);
   void setGradientStorage(const Tensor& storage);
+
+  /// Keeps the values in a RowTable of `rows` rows, which can grow to `mostRows`. Size and shape
+  /// then follow the table, and the gradient takes memory only if it is wanted for all rows.
+  void makeTable(Device& device, int64_t rows, int64_t mostRows);
+  /// Null if there is none.
+  RowTable* table() const { return table_.get(); }
+  /// Between two batches; any gradient is dropped.
+  void resizeTable(int64_t rows);
 
   /// Draws the configured initial values. They depend only on `random` and the parameter's name.
   void randomize(const Random& random);
@@ -38,13 +48,14 @@ class Parameter {
  private:
   std::shared_ptr<const ParameterConfig> config_;
   Tensor value_;
+  std::shared_ptr<RowTable> table_;
   Gradient gradient_;
 };
 
 using ParameterList = std::vector<std::shared_ptr<Parameter>>;
 
 /// Gives the parameters that have no values yet their place in one zeroed buffer, and those that
-/// are trained a place in a second one for the gradients.
+/// are trained, tables aside, a place in a second one for the gradients.
 void allocateFlat(const ParameterList& parameters, Device& device, bool withGradients);
 
 }  // namespace paddle

@@ -12,16 +12,17 @@ namespace {
 using Format = ParameterHeader::Format;
 static_assert(sizeof(ParameterHeader) == 16);
 
-template <class Stored>
-std::vector<Stored> readValues(const ParameterHeader& header, const ByteReader& read,
-                               const std::string& path) {
-  std::vector<Stored> values(header.count);
-  header.requireValuesIn(read(std::as_writable_bytes(std::span(values))), path);
-  return values;
-}
-
-std::vector<float> narrowed(const std::vector<double>& values) {
-  return {values.begin(), values.end()};
+/// Reads the values from number `first` on.
+void readValues(const ParameterHeader& header, const ByteReader& read, const std::string& path,
+                int64_t first, std::span<float> values) {
+  const auto readAll = [&](std::span<std::byte> bytes) {
+    const size_t length = read(bytes);
+    if (length < bytes.size()) header.requireValuesIn(first * header.bytesPerValue + length, path);
+  };
+  if (header.bytesPerValue == sizeof(float)) return readAll(std::as_writable_bytes(values));
+  std::vector<double> doubles(values.size());
+  readAll(std::as_writable_bytes(std::span(doubles)));
+  std::ranges::copy(doubles, values.begin());
 }
 
 std::vector<float> inRowOrder(const std::vector<float>& byColumn, const Shape& shape) {
@@ -64,13 +65,16 @@ ParameterHeader readParameterHeader(const ByteReader& read, const std::string& p
   return header;
 }
 
-void readParameter(Parameter& parameter, const ByteReader& read, const std::string& path) {
+void readParameter(Parameter& parameter, const ByteReader& read, const std::string& path,
+                   std::optional<uint64_t> length) {
   inContext(describeParameter(parameter.name()), [&] {
     const ParameterHeader header = readParameterHeader(read, path, parameter.size());
-    std::vector<float> values = header.bytesPerValue == sizeof(float)
-                                    ? readValues<float>(header, read, path)
-                                    : narrowed(readValues<double>(header, read, path));
-    if (header.format == Format::Transposed) values = inRowOrder(values, parameter.shape());
+    if (length) header.requireValuesIn(*length - sizeof header, path);
+    const auto readNext = std::bind_front(readValues, header, std::cref(read), path);
+    if (header.format == Format::Plain) return fillInPieces(parameter.value(), readNext);
+    std::vector<float> values(header.count);
+    readNext(0, std::span(values));
+    values = inRowOrder(values, parameter.shape());
     parameter.value().copyFrom(Tensor::borrow(values.data(), parameter.shape()));
   });
 }
@@ -84,7 +88,9 @@ void writeParameter(const Parameter& parameter, File& file) {
 
 void loadParameter(Parameter& parameter, const std::filesystem::path& path) {
   File file = inContext(describeParameter(parameter.name()), [&] { return File::open(path); });
-  readParameter(parameter, std::bind_front(&File::read, &file), path);
+  std::optional<uint64_t> length;
+  if (std::filesystem::is_regular_file(path)) length = std::filesystem::file_size(path);
+  readParameter(parameter, std::bind_front(&File::read, &file), path, length);
 }
 
 void saveParameter(const Parameter& parameter, const std::filesystem::path& path) {

@@ -32,8 +32,10 @@ using ByteReader = std::function<size_t(std::span<std::byte>)>;
 /// `path` is for errors.
 ParameterHeader readParameterHeader(const ByteReader& read, const std::string& path,
                                     std::optional<uint64_t> expectedCount);
-/// Reads the header and the values, floats or doubles. After an Error the parameter is as it was.
-void readParameter(Parameter& parameter, const ByteReader& read, const std::string& path);
+/// Reads the header and the values, floats or doubles. Given the `length` of all that there is to
+/// read, it refuses too few values before it changes any.
+void readParameter(Parameter& parameter, const ByteReader& read, const std::string& path,
+                   std::optional<uint64_t> length = {});
 void writeParameter(const Parameter& parameter, File& file);
 
 /// The same, for a file that holds nothing else.

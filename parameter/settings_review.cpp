@@ -4,10 +4,12 @@
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "parameter/rate_schedule.h"
 #include "parameter/setting_checks.h"
+#include "parameter/update_plan.h"
 #include "parameter/update_rule.h"
 #include "proto/parameter_config.pb.h"
 #include "proto/trainer_config.pb.h"
@@ -44,6 +46,7 @@ void checkGlobal(const OptimizationConfig& config) {
   requireFraction("adam_beta1", config.adam_beta1());
   requireFraction("adam_beta2", config.adam_beta2());
   requirePositive("adam_epsilon", config.adam_epsilon());
+  requirePositive("ftrl_beta", config.ftrl_beta());
   requireNonNegative("average_window", config.average_window());
   if (config.average_window() > 0) {
     requirePositive("max_average_window", config.max_average_window());
@@ -51,6 +54,7 @@ void checkGlobal(const OptimizationConfig& config) {
 }
 
 void checkParameter(const ParameterConfig& own) {
+  if (own.has_learning_method()) updateRules().get(own.learning_method());
   requireNonNegative("learning_rate", own.learning_rate());
   requireFraction("momentum", own.momentum());
   requireNonNegative("decay_rate", own.decay_rate());
@@ -65,21 +69,36 @@ void checkParameter(const ParameterConfig& own) {
   }
 }
 
+/// The parameters that each learning method updates.
+std::map<std::string, ParameterList> byMethod(const OptimizationConfig& config,
+                                              const ParameterList& trained) {
+  std::map<std::string, ParameterList> groups;
+  for (const auto& each : trained) groups[learningMethodOf(config, each->config())].push_back(each);
+  return groups;
+}
+
 /// The fields of the config that play a part in this run.
-std::set<std::string> settingsInUse(const OptimizationConfig& config) {
+std::set<std::string> settingsInUse(const OptimizationConfig& config,
+                                    const ParameterList& trained) {
   std::set<std::string> used = {"batch_size",
                                 "algorithm",
                                 "learning_method",
                                 "learning_rate",
                                 "learning_rate_schedule",
                                 "warmup_samples",
-                                "weight_decay",
                                 "average_window",
                                 "gradient_clipping_threshold"};
   const auto add = [&](const std::vector<std::string>& more) {
     used.insert(more.begin(), more.end());
   };
-  add(updateRules().get(config.learning_method()).settings);
+  for (const auto& [method, parameters] : byMethod(config, trained)) {
+    const UpdateRule& rule = updateRules().get(method);
+    add(rule.settings);
+    if (!rule.regularisesItself) add({"weight_decay"});
+  }
+  // The Python functions set it for any model with sparse updates.
+  const auto isSparse = [](const auto& each) { return each->config().sparse_update(); };
+  if (std::ranges::any_of(trained, isSparse)) add({"use_sparse_remote_updater"});
   const bool isFlatPoly = config.learning_rate_schedule() == "poly" &&
                           config.learning_rate_decay_a() * config.learning_rate_decay_b() == 0;
   if (!isFlatPoly) add(scheduleTypes().get(config.learning_rate_schedule()).settings);
@@ -94,8 +113,9 @@ std::string textOf(const OptimizationConfig& config, const FieldDescriptor* fiel
 }
 
 /// Python configs write out many defaults, so only other values count as given.
-std::vector<std::string> givenButUnused(const OptimizationConfig& config) {
-  const std::set<std::string> used = settingsInUse(config);
+std::vector<std::string> givenButUnused(const OptimizationConfig& config,
+                                        const ParameterList& trained) {
+  const std::set<std::string> used = settingsInUse(config, trained);
   std::vector<const FieldDescriptor*> fields;
   OptimizationConfig::GetReflection()->ListFields(config, &fields);
   std::vector<std::string> unused;
@@ -116,7 +136,12 @@ bool hasL2(const ParameterConfig& own) { return own.decay_rate() > 0; }
 bool hasClipping(const ParameterConfig& own) { return own.gradient_clipping_threshold() > 0; }
 bool hasDecayPeriod(const ParameterConfig& own) { return own.num_batches_regularization() > 1; }
 bool isSparse(const ParameterConfig& own) { return own.sparse_update(); }
-bool isRemote(const ParameterConfig& own) { return own.sparse_remote_update(); }
+bool hasWeightDecay(const ParameterConfig& own) { return own.weight_decay() > 0; }
+
+/// The Python functions set it wherever they set `sparse_update`.
+bool isOnlyRemote(const ParameterConfig& own) {
+  return own.sparse_remote_update() && !isSparse(own);
+}
 
 bool delaysDecay(const ParameterConfig& own) {
   return hasDecayPeriod(own) && (hasL1(own) || hasL2(own));
@@ -153,26 +178,29 @@ void checkSettings(const OptimizationConfig& config, const ParameterList& traine
 std::vector<std::string> ineffectiveSettings(const OptimizationConfig& config,
                                              const ParameterList& trained) {
   std::vector<std::string> warnings;
-  const auto warnOf = [&](Predicate holds, const std::string& text) {
-    if (!any(trained, holds)) return;
-    warnings.push_back(fmt::format("{} (parameter {})", text, nameThose(trained, holds)));
+  const auto warnOf = [&](const ParameterList& among, Predicate holds, const std::string& text) {
+    if (!any(among, holds)) return;
+    warnings.push_back(fmt::format("{} (parameter {})", text, nameThose(among, holds)));
   };
-  const std::string& method = config.learning_method();
   if (config.learning_rate() == 0) warnings.emplace_back("learning_rate is 0");
-  if (const auto unused = givenButUnused(config); !unused.empty()) {
+  if (const auto unused = givenButUnused(config, trained); !unused.empty()) {
     warnings.push_back(fmt::format(
         "no effect on one machine with learning_method '{}', schedule '{}' and averaging {}: {}",
-        method, config.learning_rate_schedule(), config.average_window() > 0 ? "on" : "off",
-        fmt::join(unused, ", ")));
+        config.learning_method(), config.learning_rate_schedule(),
+        config.average_window() > 0 ? "on" : "off", fmt::join(unused, ", ")));
   }
-  if (!updateRules().get(method).takesMomentumAndL2) {
-    warnOf(hasMomentum, fmt::format("momentum has no effect under '{}'", method));
+  for (const auto& [method, parameters] : byMethod(config, trained)) {
+    const UpdateRule& rule = updateRules().get(method);
+    const std::string noEffect = fmt::format(" has no effect under '{}'", method);
+    if (!rule.takesMomentumAndL2) warnOf(parameters, hasMomentum, "momentum" + noEffect);
+    if (!rule.regularisesItself) continue;
+    warnOf(parameters, hasWeightDecay, "weight_decay" + noEffect);
+    warnOf(parameters, delaysDecay, "num_batches_regularization" + noEffect);
   }
   if (!any(trained, delaysDecay)) {
-    warnOf(hasDecayPeriod, "num_batches_regularization has no effect without L1 or L2");
+    warnOf(trained, hasDecayPeriod, "num_batches_regularization has no effect without L1 or L2");
   }
-  warnOf(isSparse, "sparse_update is applied densely: every row is updated in every batch");
-  warnOf(isRemote, "sparse_remote_update has no effect on one machine");
+  warnOf(trained, isOnlyRemote, "sparse_remote_update has no effect on one machine");
   return warnings;
 }
 
@@ -192,10 +220,10 @@ std::vector<std::string> newlyHonouredSettings(const OptimizationConfig& config,
   }
   if (updateRules().get(method).takesMomentumAndL2) {
     noteIf(any(trained, mixesMomentumAndSeparateDecay), "momentum together with separate decay");
-  } else {
+  } else if (method.starts_with("adam")) {
     noteIf(any(trained, hasL2), fmt::format("L2 under '{}', as separate decay", method));
   }
-  const auto used = settingsInUse(config);
+  const auto used = settingsInUse(config, trained);
   const bool rateVaries =
       used.contains("learning_rate_decay_a") || used.contains("learning_rate_args");
   noteIf(rateVaries && (method == "adagrad" || method == "adamax"),

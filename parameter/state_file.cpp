@@ -80,9 +80,16 @@ class Hash {
                                                                   XXH3_freeState};
 };
 
-bool endsInItsHash(Bytes bytes) {
-  return XXH3_64bits(bytes.data(), bytes.size() - sizeof(XXH64_hash_t)) ==
-         decode<XXH64_hash_t>(bytes.last(sizeof(XXH64_hash_t)));
+bool endsInItsHash(Bytes bytes, const MappedFile& file) {
+  constexpr size_t kPiece = 1 << 20;
+  Hash hash;
+  for (Bytes rest = bytes.first(bytes.size() - sizeof(XXH64_hash_t)); !rest.empty();) {
+    const Bytes piece = rest.first(std::min(kPiece, rest.size()));
+    hash.add(piece);
+    file.release(piece);
+    rest = rest.subspan(piece.size());
+  }
+  return hash.value() == decode<XXH64_hash_t>(bytes.last(sizeof(XXH64_hash_t)));
 }
 
 /// Comes before the checksum, which a later version may compute in another way.
@@ -196,6 +203,7 @@ class StateReader::Contents {
   }
 
   const std::filesystem::path& path() const { return path_; }
+  const MappedFile& file() const { return file_; }
   bool has(const std::string& name) const { return entries_.contains(name); }
 
   template <class T>
@@ -224,7 +232,7 @@ class StateReader::Contents {
 
   void verifyWhole() const {
     const Bytes file = file_.bytes();
-    require(file.size() >= sizeof(FileHeader) + sizeof(XXH64_hash_t) && endsInItsHash(file),
+    require(file.size() >= sizeof(FileHeader) + sizeof(XXH64_hash_t) && endsInItsHash(file, file_),
             "{} is damaged or cut short: its {} bytes do not match their checksum", path_.string(),
             file.size());
   }
@@ -238,7 +246,7 @@ class StateReader::Contents {
     entries_[name] = {header.kind, take(rest, header.valueBytes, entry)};
     if (!format.checksEachEntry) return;
     take(rest, sizeof(XXH64_hash_t), "the checksum of " + entry);
-    require(endsInItsHash(start.first(start.size() - rest.size())),
+    require(endsInItsHash(start.first(start.size() - rest.size()), file_),
             "{} is damaged: {} does not match its checksum", path_.string(), entry);
   }
 
@@ -287,7 +295,11 @@ size_t StateReader::tensorSize(const std::string& name) const {
 
 void StateReader::readTensor(const std::string& name, const Tensor& destination) const {
   const auto* values = contents_->exactly<float>(destination.size(), Kind::Floats, name);
-  destination.copyFrom(Tensor::borrow(const_cast<float*>(values), destination.shape()));
+  fillInPieces(destination, [&](int64_t first, std::span<float> piece) {
+    const Bytes stored = std::as_bytes(std::span(values + first, piece.size()));
+    std::memcpy(piece.data(), stored.data(), stored.size());
+    contents_->file().release(stored);
+  });
 }
 
 }  // namespace paddle

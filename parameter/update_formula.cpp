@@ -1,53 +1,158 @@
 #include "parameter/update_formula.h"
 
-#include "math/map.h"
+#include <glog/logging.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "math/cpu/threads.h"
+#include "math/indexing.h"
+#include "math/lanes.h"
+#include "math/row_moves.h"
+#include "math/table_rows.h"
 
 namespace paddle {
+namespace {
+
+/// So many rows, and the table's cache lines that they come from, fit in the second-level cache.
+int64_t rowsPerTile(int64_t width) {
+  constexpr int64_t kFloats = 8192;
+  constexpr int64_t kMostRows = 1024;
+  return std::clamp<int64_t>(kFloats / width, 1, kMostRows);
+}
+
+Tensor numbersFrom(int64_t begin, int64_t end, Device& device) {
+  const Tensor numbers = Tensor::empty(cpu(), {end - begin}, DType::Int64);
+  const std::span values = numbers.host<int64_t>();
+  std::iota(values.begin(), values.end(), begin);
+  return numbers.to(device);
+}
+
+}  // namespace
+
+int UpdateBuilder::inputFor(const Input& input) {
+  const auto isSame = [&](const Input& known) {
+    return known.kind == input.kind && known.name == input.name && input.kind != Kind::Scalar;
+  };
+  const auto index = static_cast<int>(std::ranges::find_if(inputs_, isSame) - inputs_.begin());
+  if (index == std::ssize(inputs_)) inputs_.push_back(input);
+  inputs_[index].isWritten = inputs_[index].isWritten || input.isWritten;
+  return index;
+}
 
 Expr UpdateBuilder::read(const std::string& name) {
-  for (int i = 0; i < std::ssize(inputs_); ++i) {
-    const auto* known = std::get_if<std::string>(&inputs_[i]);
-    if (known != nullptr && *known == name) return Expr::input(i);
-  }
-  inputs_.emplace_back(name);
-  return Expr::input(static_cast<int>(inputs_.size()) - 1);
+  return Expr::input(inputFor({Kind::Elements, name}));
 }
 
 Expr UpdateBuilder::write(const std::string& name, const Expr& value) {
-  outputNames_.push_back(name);
-  return outputs_.emplace_back(value);
+  elements_.inputs.push_back(inputFor({.kind = Kind::Elements, .name = name, .isWritten = true}));
+  return elements_.values.emplace_back(value);
 }
 
+Expr UpdateBuilder::gradient() { return Expr::input(inputFor({Kind::Gradient})); }
+
 Expr UpdateBuilder::scalar(Scalar compute) {
-  inputs_.emplace_back(std::move(compute));
-  return Expr::input(static_cast<int>(inputs_.size()) - 1);
+  return Expr::input(inputFor({.kind = Kind::Scalar, .compute = std::move(compute)}));
+}
+
+Expr UpdateBuilder::addRowMean(const std::string& name, const Expr& term) {
+  rowSums_.values.push_back(term * scalar([](const Tick& tick) { return 1.0 / tick.rowWidth; }));
+  rowSums_.inputs.push_back(inputFor({.kind = Kind::RowValues, .name = name, .isWritten = true}));
+  return Expr::input(rowSums_.inputs.back());
+}
+
+Expr UpdateBuilder::age(const std::string& stamp, int64_t Tick::*clock) {
+  return Expr::input(inputFor({.kind = Kind::Stamps, .name = stamp, .clock = clock}));
 }
 
 UpdateFormula::UpdateFormula(UpdateBuilder parts)
-    : parts_(std::move(parts)), formula_(parts_.outputs_) {}
-
-std::vector<std::string> UpdateFormula::tensorNames() const {
-  std::vector<std::string> names = parts_.outputNames_;
-  for (const auto& input : parts_.inputs_) {
-    if (const auto* name = std::get_if<std::string>(&input)) names.push_back(*name);
-  }
-  return names;
+    : parts_(std::move(parts)), formula_(parts_.elements_.values) {
+  if (!parts_.rowSums_.values.empty()) rowSums_.emplace(parts_.rowSums_.values);
 }
 
-void UpdateFormula::run(const NamedTensors& tensors, const Tick& tick) const {
+std::map<std::string, int64_t> UpdateFormula::tensorWidths(int64_t width) const {
+  std::map<std::string, int64_t> widths;
+  for (const auto& input : parts_.inputs_) {
+    if (!input.name.empty()) widths[input.name] = input.kind == Kind::Elements ? width : 1;
+  }
+  return widths;
+}
+
+/// An operand for each input, with 0 for all but the scalars.
+std::vector<Operand> UpdateFormula::numbersFor(const Tick& tick) const {
   std::vector<Operand> operands;
   operands.reserve(parts_.inputs_.size());
   for (const auto& input : parts_.inputs_) {
-    if (const auto* name = std::get_if<std::string>(&input)) {
-      operands.emplace_back(tensors.at(*name));
-    } else {
-      operands.emplace_back(static_cast<float>(std::get<UpdateBuilder::Scalar>(input)(tick)));
-    }
+    operands.emplace_back(input.kind == Kind::Scalar ? static_cast<float>(input.compute(tick)) : 0);
   }
+  return operands;
+}
+
+void UpdateFormula::evaluate(const std::vector<Operand>& operands) const {
   std::vector<Result> results;
-  results.reserve(parts_.outputNames_.size());
-  for (const std::string& name : parts_.outputNames_) results.emplace_back(tensors.at(name));
+  results.reserve(parts_.elements_.inputs.size());
+  for (const int i : parts_.rowSums_.inputs)
+    results.push_back(sumPerRow(addTo(operands[i].tensor)));
+  if (rowSums_) map(*rowSums_, operands, results);
+  results.clear();
+  for (const int i : parts_.elements_.inputs) results.emplace_back(operands[i].tensor);
   map(formula_, operands, results);
+}
+
+void UpdateFormula::run(const NamedTensors& tensors, const Tensor& gradient,
+                        const Tick& tick) const {
+  std::vector<Operand> operands = numbersFor(tick);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const auto& input = parts_.inputs_[i];
+    CHECK(input.kind != Kind::Stamps);
+    if (input.kind == Kind::Elements) operands[i] = tensors.at(input.name);
+    if (input.kind == Kind::RowValues) operands[i] = perRow(tensors.at(input.name));
+    if (input.kind == Kind::Gradient && gradient) operands[i] = gradient;
+  }
+  evaluate(operands);
+}
+
+void UpdateFormula::runOnRows(const NamedTensors& tensors, const Tensor& rows,
+                              const Tensor& gradient, const Tick& tick) const {
+  const Tensor& values = tensors.at(update_tensor::kValue);
+  const int64_t count = rows ? rows.rows() : values.rows();
+  const int64_t tileRows = rowsPerTile(values.cols());
+  const int lanes =
+      std::min(mostLanes(values.device()), threadsFor(count * values.cols() * std::ssize(tensors)));
+  runLanes(lanes, [&](int lane) {
+    std::vector<Operand> operands = numbersFor(tick);
+    const int64_t last = count * (lane + 1) / lanes;
+    for (int64_t begin = count * lane / lanes; begin < last; begin += tileRows) {
+      const int64_t end = std::min(begin + tileRows, last);
+      runTile(tensors, rows ? rows.rowRange(begin, end) : numbersFrom(begin, end, values.device()),
+              gradient ? gradient.rowRange(begin, end) : Tensor(), tick, operands);
+    }
+  });
+}
+
+/// `operands` brings the scalars, and the memory of the tile before, which was no smaller.
+void UpdateFormula::runTile(const NamedTensors& tensors, const Tensor& rows, const Tensor& gradient,
+                            const Tick& tick, std::vector<Operand>& operands) const {
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const auto& input = parts_.inputs_[i];
+    if (input.kind == Kind::Gradient && gradient) operands[i] = gradient;
+    if (input.name.empty()) continue;
+    const Tensor& stored = tensors.at(input.name);
+    if (input.kind == Kind::Stamps) {
+      operands[i] = perRow(renewStamps(stored, rows, static_cast<uint32_t>(tick.*input.clock)));
+      continue;
+    }
+    const Tensor& before = operands[i].tensor;
+    operands[i] = {before ? before.rowRange(0, rows.rows())
+                          : Tensor::empty(stored.device(), {rows.rows(), stored.cols()}),
+                   input.kind == Kind::Elements ? Spread::Element : Spread::Row};
+    if (formula_.reads(static_cast<int>(i))) gatherRows(stored, rows, operands[i].tensor);
+  }
+  evaluate(operands);
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const auto& input = parts_.inputs_[i];
+    if (input.isWritten) putRows(operands[i].tensor, rows, tensors.at(input.name));
+  }
 }
 
 }  // namespace paddle

@@ -1,5 +1,6 @@
 #include "parameter/update_rule.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -28,7 +29,7 @@ Expr inverseRoot(const RuleInput& in, const Expr& squares) {
 }
 
 /// state = keep * state + term. Returns the new state.
-Expr accumulate(const RuleInput& in, const std::string& state, double keep, const Expr& term) {
+Expr accumulate(const RuleInput& in, const std::string& state, const Expr& keep, const Expr& term) {
   return in.update.write(state, keep * in.update.read(state) + term);
 }
 
@@ -37,12 +38,26 @@ Expr movingMean(const RuleInput& in, const std::string& state, const Expr& sampl
   return accumulate(in, state, rho, (1 - rho) * sample);
 }
 
+/// For sparse updates: 1 if the batch before touched the row too; the batch's number if none did.
+Expr batchesSinceStep(const RuleInput& in) { return in.update.age("last_step", &Tick::batch); }
+
+/// What is left of a moving mean, if it fades also in the batches that give its row no step.
+Expr fading(const RuleInput& in) {
+  const double rho = in.config.ada_rou();
+  return in.isSparse ? exp(batchesSinceStep(in) * logOfShare(rho)) : Expr(rho);
+}
+
 /// A moving mean of the squared gradient that starts from the first sample instead of from 0.
 Expr seededMeanSquare(const RuleInput& in) {
   const double rho = in.config.ada_rou();
-  const Expr weight =
-      in.update.scalar([rho](const Tick& tick) { return tick.batch == 1 ? 1 : 1 - rho; });
-  return accumulate(in, "mean_square", rho, weight * square(in.gradient));
+  const auto weight = [&] {
+    if (!in.isSparse) {
+      return in.update.scalar([rho](const Tick& tick) { return tick.batch == 1 ? 1 : 1 - rho; });
+    }
+    const Expr batch = in.update.scalar([](const Tick& tick) { return tick.batch; });
+    return ifPositive(batch - batchesSinceStep(in), 1 - rho, 1);
+  };
+  return accumulate(in, "mean_square", fading(in), weight() * square(in.gradient));
 }
 
 Step momentum(const RuleInput& in) { return {descend(in, minusRate(in))}; }
@@ -53,9 +68,39 @@ Step torchMomentum(const RuleInput& in) {
   }))};
 }
 
+/// First makes up for the steps that a row has missed.
+Step sparseMomentum(const RuleInput& in) {
+  const double mu = in.momentum;
+  if (!in.isSparse || mu == 0) return momentum(in);
+  const Expr velocity = in.update.read("velocity");
+  const Expr kept = exp((batchesSinceStep(in) - 1) * logOfShare(mu));
+  const Expr coasted = in.value + velocity * (1 - kept) * (mu / (1 - mu));
+  return {coasted + accumulate(in, "velocity", mu * kept, minusRate(in) * in.gradientWithL2)};
+}
+
 Step adagrad(const RuleInput& in) {
   const Expr sum = square(in.gradient) + in.update.read("sum_of_squares");
   return adaptiveStep(in, inverseRoot(in, in.update.write("sum_of_squares", sum)));
+}
+
+Step rowWiseAdagrad(const RuleInput& in) {
+  const Expr squares = in.update.addRowMean("row_sum_of_squares", square(in.gradient));
+  return {in.value + minusRate(in) * inverseRoot(in, squares) * in.gradient};
+}
+
+/// FTRL-Proximal. An element that has no gradient, or no rate, stays as it is.
+Step ftrl(const RuleInput& in) {
+  const Expr inverseRate =
+      in.update.scalar([](const Tick& tick) { return tick.rate > 0 ? 1 / tick.rate : 0; });
+  const Expr gradient = ifPositive(inverseRate, in.gradient, 0);
+  const Expr squares = in.update.read("sum_of_squares");
+  const Expr root = sqrt(in.update.write("sum_of_squares", square(gradient) + squares));
+  const Expr proximity = (root - sqrt(squares)) * inverseRate;
+  const Expr linear =
+      in.update.write("linear", in.update.read("linear") + (gradient - proximity * in.value));
+  const Expr best = (clamp(linear, -in.l1, in.l1) - linear) /
+                    ((root + in.config.ftrl_beta()) * inverseRate + in.l2);
+  return {ifPositive(equal(gradient, 0), in.value, best)};
 }
 
 Step decayedAdagrad(const RuleInput& in) {
@@ -64,7 +109,8 @@ Step decayedAdagrad(const RuleInput& in) {
 
 Step rmsprop(const RuleInput& in) {
   const Expr meanSquare = seededMeanSquare(in);
-  const Expr variance = meanSquare - square(movingMean(in, "mean", in.gradient));
+  const Expr mean = accumulate(in, "mean", fading(in), (1 - in.config.ada_rou()) * in.gradient);
+  const Expr variance = meanSquare - square(mean);
   return adaptiveStep(in, inverseRoot(in, max(variance, 0)));  // rounding can take it below 0
 }
 
@@ -116,13 +162,27 @@ Step adamax(const RuleInput& in) {
 
 }  // namespace
 
+double logOfShare(double share) {
+  return std::log(std::max<double>(share, std::numeric_limits<float>::min()));
+}
+
 const Registry<UpdateRule>& updateRules() {
   static const auto kRules = [] {
     Registry<UpdateRule> rules("learning_method");
-    rules.add("momentum", {momentum});
-    rules.add("sparse_momentum", {momentum});
-    rules.add("torch_momentum", {torchMomentum});
-    rules.add("adagrad", {adagrad, {"ada_epsilon"}});
+    rules.add("momentum", {.step = momentum, .restsWithoutGradient = true});
+    rules.add("sparse_momentum", {.step = sparseMomentum, .restsWithoutGradient = true});
+    rules.add("torch_momentum", {.step = torchMomentum, .restsWithoutGradient = true});
+    rules.add("adagrad",
+              {.step = adagrad, .settings = {"ada_epsilon"}, .restsWithoutGradient = true});
+    rules.add("rowwise_adagrad", {.step = rowWiseAdagrad,
+                                  .settings = {"ada_epsilon"},
+                                  .takesMomentumAndL2 = false,
+                                  .restsWithoutGradient = true});
+    rules.add("ftrl", {.step = ftrl,
+                       .settings = {"ftrl_beta"},
+                       .takesMomentumAndL2 = false,
+                       .restsWithoutGradient = true,
+                       .regularisesItself = true});
     rules.add("decayed_adagrad", {decayedAdagrad, {"ada_rou", "ada_epsilon"}});
     rules.add("rmsprop", {rmsprop, {"ada_rou", "ada_epsilon"}});
     rules.add("adadelta", {adadelta, {"ada_rou", "ada_epsilon"}});

@@ -19,6 +19,11 @@ struct RuleInput {
   Expr value;           ///< where the step starts, after any decoupled weight decay
   Expr gradient;        ///< masked and clipped
   Expr gradientWithL2;  ///< the same, plus any L2 term that is part of the step
+  /// The parameter's `decay_rate_l1` and `decay_rate`, for a rule that regularises by itself.
+  double l1 = 0;
+  double l2 = 0;
+  /// Rows get a step only in the batches that touch them.
+  bool isSparse = false;
 };
 
 struct Step {
@@ -34,8 +39,15 @@ struct UpdateRule {
   std::vector<std::string> settings;
   /// If not, the rule has no use for a parameter's momentum, and L2 is always separate decay.
   bool takesMomentumAndL2 = true;
+  /// Without momentum, a step with a gradient of 0 changes neither the value nor the state.
+  bool restsWithoutGradient = false;
+  /// L1 and L2 are part of its own formula, and no other decay applies.
+  bool regularisesItself = false;
 };
 
 const Registry<UpdateRule>& updateRules();
+
+/// The logarithm of a factor from 0 to 1, kept finite: 0 times it must be 0.
+double logOfShare(double share);
 
 }  // namespace paddle

@@ -23,7 +23,8 @@ class ParameterUpdater {
   /// Not called again for a pass that `restore` left in the middle.
   virtual void startPass(int pass) = 0;
   virtual void startBatch(int64_t samples) = 0;
-  /// Applies the parameter's gradient, and clears it.
+  /// Applies the parameter's gradient, and clears it. With `sparse_update` the values may change
+  /// only in `finishBatch`.
   virtual void update(Parameter& parameter) = 0;
   virtual void finishBatch() = 0;
   virtual void finishPass() = 0;

@@ -8,6 +8,8 @@
 #include <limits>
 
 #include "gserver/machines/sub_models.h"
+#include "math/table_rows.h"
+#include "parameter/tensor_bytes.h"
 #include "proto/model_config.pb.h"
 
 namespace paddle {
@@ -23,17 +25,26 @@ struct Summary {
   double mostAbsolute() const { return std::max(std::abs(least), std::abs(most)); }
 };
 
-Summary summarize(const Tensor& tensor) {
-  const std::vector<float> values = tensor.toVector<float>();
-  const auto count = static_cast<double>(values.size());
+/// Of `count` values: those of the tensor, if there is one, and zeros.
+Summary summarize(const Tensor& tensor, double count) {
+  const auto forEachValue = [&](const auto& visit) {
+    const double zeros = count - (tensor ? tensor.size() : 0);
+    if (zeros > 0) visit(0, zeros / count);
+    if (!tensor) return;
+    streamValues(tensor, [&](std::span<const float> piece) {
+      for (const float value : piece) visit(value, 1 / count);
+    });
+  };
   Summary summary;
-  for (const double value : values) {
-    summary.mean += value / count;
-    summary.meanAbsolute += std::abs(value) / count;
+  forEachValue([&](double value, double share) {
+    summary.mean += value * share;
+    summary.meanAbsolute += std::abs(value) * share;
     summary.least = std::min(summary.least, value);
     summary.most = std::max(summary.most, value);
-  }
-  for (const double value : values) summary.variance += std::pow(value - summary.mean, 2) / count;
+  });
+  forEachValue([&](double value, double share) {
+    summary.variance += std::pow(value - summary.mean, 2) * share;
+  });
   return summary;
 }
 
@@ -59,8 +70,8 @@ void keepLayerOutputs(NeuralNetwork& network) {
 }
 
 void logParameterStatistics(Parameter& parameter) {
-  const Summary value = summarize(parameter.value());
-  const Summary gradient = summarize(parameter.gradient().sum());
+  const Summary value = summarize(parameter.value(), parameter.size());
+  const Summary gradient = summarize(inspectGradient(parameter.gradient()).sums, parameter.size());
   LOG(INFO) << fmt::format("{} avg_abs_val={:g} max_val={:g} avg_abs_grad={:g} max_grad={:g}",
                            parameter.name(), value.meanAbsolute, value.mostAbsolute(),
                            gradient.meanAbsolute, gradient.mostAbsolute());
@@ -70,7 +81,7 @@ void logLayerStatistics(NeuralNetwork& network) {
   for (const std::string& layer : layersWithOutput(network.config())) {
     const Argument output = network.getLayerOutput(layer);
     if (!output.isDense() || output.rows() == 0) continue;
-    const Summary summary = summarize(output.value);
+    const Summary summary = summarize(output.value, output.value.size());
     // PaddlePaddle's line has the variance under "std".
     LOG(INFO) << fmt::format("The output state of {}: mean={:g}, std={:g}, min={:g}, max={:g}",
                              layer, summary.mean, summary.variance, summary.least, summary.most);

@@ -11,6 +11,7 @@
 #include "gserver/machines/model_builder.h"
 #include "gserver/machines/monitors.h"
 #include "gserver/machines/non_finite.h"
+#include "gserver/machines/sparse_tables.h"
 #include "gserver/passes/passes.h"
 #include "math/cpu/threads.h"
 #include "utils/layer_stack.h"
@@ -139,6 +140,7 @@ NeuralNetwork::NeuralNetwork(const ModelConfig& config, NetworkOptions options)
     state.parameters.push_back(std::make_shared<Parameter>(parameter));
     if (state.options.initParameter) state.options.initParameter(*state.parameters.back());
   }
+  allocateTables(state.config, state.parameters, *state.options.device);
   allocateFlat(state.parameters, *state.options.device, state.options.trainable);
 }
 

@@ -34,6 +34,14 @@ struct NetworkOptions {
   std::function<void(Parameter&)> initParameter;
 };
 
+/// The rows of one parameter that a batch will read.
+struct NeededRows {
+  Parameter* parameter;
+  /// The data does not tell which: a layer computes the ids, or uses the whole parameter.
+  bool needsAll = false;
+  std::vector<int64_t> rows;  ///< otherwise; ascending, and each once
+};
+
 /// Runs a ModelConfig, short or complete. One thread uses it at a time. With sub-models, its inputs
 /// and outputs are theirs, one after another; one that is given no rows computes nothing. To change
 /// what a network does, derive from it and see network_types.h.
@@ -52,6 +60,10 @@ class NeuralNetwork {
   void randParameters();
   /// Whether any layer starts a gradient.
   bool hasCost() const;
+
+  /// What `forward` would need, for these inputs, of each parameter that has `sparse_update` or
+  /// `sparse_remote_update`. It runs no layer.
+  std::vector<NeededRows> prefetch(const Arguments& inputs) const;
 
   /// Takes one argument, on any device, for each input name, and gives one for each output name.
   /// A training pass also commits the moving statistics of batch normalisation.

@@ -9,6 +9,7 @@ from paddle.trainer.config_parser.parameters import (
     with_initial_defaults,
 )
 from paddle.trainer.config_parser.state import Fields, given
+from paddle.trainer_config_helpers.optimizers import BaseSGDOptimizer
 
 __all__ = [
     "ExtraAttr",
@@ -48,6 +49,7 @@ class ParameterAttribute:
         initializer: Callable[..., object] | None = None,
         *,
         weight_decay: float | None = None,
+        learning_method: BaseSGDOptimizer | str | None = None,
     ) -> None:
         update = given(
             decay_rate_l1=l1_rate,
@@ -57,6 +59,12 @@ class ParameterAttribute:
             gradient_clipping_threshold=gradient_clipping_threshold,
             weight_decay=weight_decay,
         )
+        if isinstance(learning_method, str):
+            update["learning_method"] = learning_method
+        elif learning_method is not None:
+            wanted = "a name, or one such as FtrlOptimizer()"
+            method = expect(learning_method, BaseSGDOptimizer, "learning_method", wanted)
+            update = method.for_one_parameter() | update
         if is_static:
             if any(update.values()):
                 warn("a static parameter is never updated, so its update settings have no effect")

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from paddle.trainer.config_parser.diagnostics import expect, warn
-from paddle.trainer.config_parser.options import Settings
+from paddle.trainer.config_parser.options import Settings, require_settings
 from paddle.trainer.config_parser.parameters import (
     default_decay_rate,
     default_gradient_clipping_threshold,
     default_momentum,
 )
-from paddle.trainer.config_parser.state import as_list, current
+from paddle.trainer.config_parser.state import Fields, as_list, current
 
 __all__ = [
     "AdaDeltaOptimizer",
@@ -20,11 +20,13 @@ __all__ = [
     "BaseRegularization",
     "BaseSGDOptimizer",
     "DecayedAdaGradOptimizer",
+    "FtrlOptimizer",
     "L2Regularization",
     "ModelAverage",
     "MomentumOptimizer",
     "Optimizer",
     "RMSPropOptimizer",
+    "RowWiseAdaGradOptimizer",
     "settings",
 ]
 
@@ -45,6 +47,13 @@ class Optimizer:
 class BaseSGDOptimizer(Optimizer):
     """An update rule, for `learning_method`."""
 
+    def for_one_parameter(self) -> Fields:
+        """The parameter's fields. The rule's other settings are those of the whole run."""
+        shared = dict(self.fields)
+        own = {"learning_method": shared.pop("learning_method")}
+        require_settings(shared)
+        return own
+
 
 class MomentumOptimizer(BaseSGDOptimizer):
     """Gradient descent, with `momentum` for the parameters made after `settings()`."""
@@ -57,10 +66,27 @@ class MomentumOptimizer(BaseSGDOptimizer):
         super().apply()
         default_momentum(self.momentum)
 
+    def for_one_parameter(self) -> Fields:
+        return super().for_one_parameter() | {"momentum": self.momentum or 0}
+
 
 class AdaGradOptimizer(BaseSGDOptimizer):
     def __init__(self) -> None:
         super().__init__(learning_method="adagrad")
+
+
+class RowWiseAdaGradOptimizer(BaseSGDOptimizer):
+    """AdaGrad with one sum of squares for each row, which nearly halves a table's memory."""
+
+    def __init__(self, epsilon: float = 1e-6) -> None:
+        super().__init__(learning_method="rowwise_adagrad", ada_epsilon=epsilon)
+
+
+class FtrlOptimizer(BaseSGDOptimizer):
+    """FTRL-Proximal. Its alpha is the learning rate; L1 and L2 are those of each parameter."""
+
+    def __init__(self, beta: float = 1.0) -> None:
+        super().__init__(learning_method="ftrl", ftrl_beta=beta)
 
 
 class DecayedAdaGradOptimizer(BaseSGDOptimizer):

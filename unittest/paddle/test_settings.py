@@ -166,3 +166,27 @@ outputs(classification_cost(guess, data_layer("label", 2)))
     )
     log = paddle.succeed("train", "--config=conf.py", "--num_passes=5").stderr
     assert float(re.findall(r"Test .*evaluator=(\S+)", log)[-1]) < 0.1
+
+
+def test_a_parameter_may_have_its_own_learning_method(config):
+    dump = config.dump("""
+        settings(1, learning_method=RowWiseAdaGradOptimizer(epsilon=0.5))
+        x = data_layer("x", 4)
+        fc_layer(x, 2, param_attr=ParamAttr("a", learning_method=FtrlOptimizer(beta=2)))
+        fc_layer(x, 2, param_attr=ParamAttr("b", learning_method=MomentumOptimizer(0.25)))
+        outputs(fc_layer(x, 2, param_attr=ParamAttr("c", learning_method="adam")))
+    """)
+    methods = [dump.parameters[name]["learning_method"] for name in "abc"]
+    assert methods == ["ftrl", "momentum", "adam"]
+    assert dump.parameters["b"]["momentum"] == 0.25
+    wanted = {"learning_method": "rowwise_adagrad", "ada_epsilon": 0.5, "ftrl_beta": 2}
+    assert wanted.items() <= dump.whole["opt_config"].items()
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_two_methods_cannot_disagree_on_a_shared_setting(config, step):
+    lines = [
+        "settings(1, learning_method=AdamOptimizer(beta1=0.5))",
+        "ParamAttr(learning_method=AdamOptimizer())",
+    ]
+    assert "adam_beta1 is given as" in config.error("\n".join(lines[::step]) + NETWORK)

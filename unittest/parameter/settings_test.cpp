@@ -92,6 +92,7 @@ TEST(Settings, BadGlobalOnesAreRefused) {
 TEST(Settings, BadOnesOfAParameterNameIt) {
   const Refusals refusals = {
       {"learning_rate: inf", "learning_rate is inf"},
+      {"learning_method: 'ftlr'", "unknown learning_method 'ftlr'"},
       {"momentum: 1.5", "momentum is 1.5"},
       {"decay_rate: -1", "decay_rate is -1"},
       {"decay_rate_l1: -1", "decay_rate_l1 is -1"},
@@ -122,7 +123,12 @@ TEST(Settings, ThoseWithNoEffectGetOneWarningForTheWholeModel) {
   EXPECT_THAT(warnings(schedule("poly", 2, 0)), only(": learning_rate_decay_a=2"));
   EXPECT_THAT(warnings("max_average_window: 7"), only("averaging off: max_average_window=7"));
   EXPECT_THAT(warnings("learning_rate: 0"), only("learning_rate is 0"));
-  EXPECT_THAT(warnings("", "sparse_update: true"), only("applied densely"));
+  EXPECT_THAT(warnings("", "sparse_update: true sparse_remote_update: true"), ElementsAre());
+  EXPECT_THAT(warnings("", "sparse_remote_update: true"), only("on one machine"));
+  EXPECT_THAT(warnings("ftrl_beta: 2"), only(": ftrl_beta=2"));
+  EXPECT_THAT(warnings("ftrl_beta: 2", "learning_method: 'ftrl'"), ElementsAre());
+  EXPECT_THAT(warnings("weight_decay: 1", "learning_method: 'ftrl'"), only(": weight_decay=1"));
+  EXPECT_THAT(warnings("", "learning_method: 'ftrl' weight_decay: 1"), only("under 'ftrl'"));
   EXPECT_THAT(warnings("", "num_batches_regularization: 2"), only("without L1 or L2"));
 }
 

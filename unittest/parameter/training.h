@@ -2,6 +2,8 @@
 
 #include <google/protobuf/text_format.h>
 
+#include "parameter/parameter_file.h"
+#include "parameter/state_file.h"
 #include "parameter/updater.h"
 #include "proto/parameter_config.pb.h"
 #include "proto/trainer_config.pb.h"
@@ -29,6 +31,9 @@ inline ParameterList makeParameters(const std::vector<std::string>& texts, Devic
   ParameterList parameters;
   for (const std::string& text : texts) {
     parameters.push_back(std::make_shared<Parameter>(parameterConfig(text)));
+    Parameter& added = *parameters.back();
+    if (added.config().sparse_update())
+      added.makeTable(device, added.shape().rows(), added.shape().rows());
   }
   allocateFlat(parameters, device, true);
   for (const auto& each : parameters) each->value().copyFrom(randomTensor(each->shape(), 0));
@@ -56,7 +61,7 @@ struct Training {
     updater->startBatch(kBatchSize);
     for (const auto& each : parameters) {
       if (each->isStatic()) continue;
-      each->gradient().add(gradientOf(each->shape(), batch).to(each->value().device()));
+      addGradient(*each, batch);
       updater->update(*each);
       EXPECT_FALSE(each->gradient().hasContributions());
     }
@@ -83,6 +88,24 @@ struct Training {
 
   ParameterList parameters;
   std::unique_ptr<ParameterUpdater> updater;
+  std::function<void(Parameter&, int batch)> addGradient = [](Parameter& each, int batch) {
+    each.gradient().add(gradientOf(each.shape(), batch).to(each.value().device()));
+  };
 };
+
+/// Saves as an interrupted run does, and loads into `resumed`.
+inline void handOver(const Training& stopped, const Training& resumed) {
+  const ScratchFolder folder;
+  stopped.updater->useAverages();
+  saveParameter(*stopped.parameters.front(), folder / "w");
+  stopped.updater->useRawValues();
+  StateWriter writer(folder / "state");
+  stopped.updater->save(writer);
+  writer.close();
+
+  loadParameter(*resumed.parameters.front(), folder / "w");
+  StateReader reader(folder / "state");
+  resumed.updater->restore(reader);
+}
 
 }  // namespace paddle::test

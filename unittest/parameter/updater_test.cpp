@@ -1,8 +1,6 @@
 #include <glog/logging.h>
 
 #include "math/primitives.h"
-#include "parameter/parameter_file.h"
-#include "parameter/state_file.h"
 #include "parameter/update_plan.h"
 #include "parameter/update_rule.h"
 #include "unittest/parameter/plain_optimizer.h"
@@ -33,8 +31,7 @@ void expectPlainResults(const Settings& settings, Device& device) {
   const ParameterConfig own = parameterConfig(settings.own);
   Training training(globalText, {settings.own}, device);
   training.updater->start();
-  std::vector<PlainOptimizer> plain;
-  for (const float w : training.value().toVector<float>()) plain.push_back({global, own, w});
+  PlainParameter plain(global, own, training.value());
 
   for (int batch = 1; batch <= kBatches; ++batch) {
     training.run(batch, batch);
@@ -42,30 +39,10 @@ void expectPlainResults(const Settings& settings, Device& device) {
     if (isTested) training.updater->catchUp();
     const int batchInPass = (batch - 1) % Training::kBatchesPerPass + 1;
     const auto gradient = Training::gradientOf(training.value().shape(), batch).toVector<float>();
-    std::vector<float> want;
-    for (PlainOptimizer& element : plain) {
-      element.update(gradient[want.size()], 0.1 - 0.002 * batch * Training::kBatchSize,
-                     batchInPass);
-      if (isTested || batchInPass == Training::kBatchesPerPass) element.settle();
-      want.push_back(static_cast<float>(element.w));
-    }
-    ASSERT_TRUE(allClose(training.value(), Tensor::of(want))) << "after batch " << batch;
+    plain.update(gradient, 0.1 - 0.002 * batch * Training::kBatchSize, batchInPass);
+    if (isTested || batchInPass == Training::kBatchesPerPass) plain.settle();
+    ASSERT_TRUE(allClose(training.value(), plain.values())) << "after batch " << batch;
   }
-}
-
-/// Saves as an interrupted run does, and loads into `resumed`.
-void handOver(const Training& stopped, const Training& resumed) {
-  const ScratchFolder folder;
-  stopped.updater->useAverages();
-  saveParameter(*stopped.parameters.front(), folder / "w");
-  stopped.updater->useRawValues();
-  StateWriter writer(folder / "state");
-  stopped.updater->save(writer);
-  writer.close();
-
-  loadParameter(*resumed.parameters.front(), folder / "w");
-  StateReader reader(folder / "state");
-  resumed.updater->restore(reader);
 }
 
 class EveryRule : public ::testing::TestWithParam<std::string> {

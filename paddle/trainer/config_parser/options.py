@@ -4,8 +4,8 @@ import logging
 from typing import Any
 
 from paddle import _core
-from paddle.trainer.config_parser.diagnostics import warn
-from paddle.trainer.config_parser.state import current, given
+from paddle.trainer.config_parser.diagnostics import ConfigError, warn
+from paddle.trainer.config_parser.state import Fields, current, given
 
 __all__ = ["Settings", "cluster_config", "logger"]
 
@@ -31,8 +31,25 @@ def Settings(
     if usage_ratio not in (None, 1):
         warn("usage_ratio has no effect")
     state = current()
+    _check_agreement(state.required_settings, optimization)
     state.trainer.update(trainer)
     state.optimization.update(given(**optimization))
+
+
+def require_settings(optimization: Fields) -> None:
+    """As `Settings`, but no call before or after may give these other values."""
+    _check_agreement(current().optimization, optimization)
+    Settings(**optimization)
+    current().required_settings.update(optimization)
+
+
+def _check_agreement(earlier: Fields, later: Fields) -> None:
+    for name, value in given(**later).items():
+        if earlier.get(name, value) != value:
+            raise ConfigError(
+                f"{name} is given as {earlier[name]} and as {value}; expected one value, which "
+                "settings() and each parameter's own learning_method share"
+            )
 
 
 def cluster_config(**_: Any) -> None:

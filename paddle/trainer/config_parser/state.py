@@ -64,6 +64,8 @@ class ConfigState:
             "learning_rate": 1.0,
             "learning_rate_schedule": "poly",
         }
+        # Those of them that a parameter's own learning method has given.
+        self.required_settings: Fields = {}
 
     def full_name(self, name: str) -> str:
         """A layer's or evaluator's name, with the suffix of its group, or its sub-model's if on."""

@@ -1,0 +1,117 @@
+// What the config says about parameters with sparse updates: where to keep them, and which of their
+// rows a batch needs.
+
+#include "gserver/machines/sparse_tables.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "gserver/machines/input_checks.h"
+#include "gserver/machines/neural_network.h"
+#include "math/indexing.h"
+#include "proto/model_config.pb.h"
+#include "utils/error.h"
+
+namespace paddle {
+namespace {
+
+/// One place where the config names a parameter.
+struct Use {
+  const std::string* input = nullptr;  ///< set if that layer's ids or sparse columns pick the rows
+  bool allowsGaps = false;
+};
+
+std::multimap<std::string, Use> usesOfParameters(const ModelConfig& model) {
+  std::multimap<std::string, Use> uses;
+  for (const LayerConfig& layer : model.layers()) {
+    uses.emplace(layer.bias_parameter_name(), Use());
+    for (const LayerInputConfig& input : layer.inputs()) {
+      const std::string& type = input.has_proj_conf() ? input.proj_conf().type() : layer.type();
+      const bool picksRows = type == "table" || type == "fc" || type == "mkldnn_fc";
+      uses.emplace(input.input_parameter_name(),
+                   Use{picksRows ? &input.input_layer_name() : nullptr,
+                       picksRows || (type == "trans_fc" && layer.type() == "mixed")});
+    }
+  }
+  for (const SubModelConfig& group : model.sub_models()) {
+    for (const MemoryConfig& memory : group.memories()) {
+      uses.emplace(memory.boot_bias_parameter_name(), Use());
+    }
+  }
+  return uses;
+}
+
+/// The data of the batch, by the name of each layer that shows it: inside a group, that is an
+/// in-link, or a memory that remembers only itself.
+std::map<std::string, const Argument*> dataByLayer(const ModelConfig& model,
+                                                   const Arguments& inputs) {
+  std::map<std::string, const Argument*> data;
+  for (size_t i = 0; i < inputs.size(); ++i) data[model.input_layer_names(i)] = &inputs[i];
+  const auto link = [&](const std::string& outer, const std::string& inner) {
+    if (data.contains(outer)) data[inner] = data.at(outer);
+  };
+  for (const SubModelConfig& group : model.sub_models()) {  // outer groups come first
+    for (const LinkConfig& in : group.in_links()) link(in.layer_name(), in.link_name());
+    for (const MemoryConfig& memory : group.memories()) {
+      if (memory.layer_name() == memory.link_name())
+        link(memory.boot_layer_name(), memory.link_name());
+    }
+  }
+  return data;
+}
+
+NeededRows rowsNeeded(Parameter& parameter, const std::multimap<std::string, Use>& uses,
+                      const std::map<std::string, const Argument*>& data) {
+  std::vector<int64_t> rows;
+  for (auto [use, end] = uses.equal_range(parameter.name()); use != end; ++use) {
+    const std::string* layer = use->second.input;
+    if (layer == nullptr || !data.contains(*layer) || data.at(*layer)->isDense()) {
+      return {.parameter = &parameter, .needsAll = true};
+    }
+    const Argument& input = *data.at(*layer);
+    const Tensor& ids = input.sparse ? input.sparse.columns : input.value;
+    inContext(fmt::format("layer '{}'", *layer),
+              [&] { checkIds(ids, -1, parameter.shape().rows() - 1); });
+    std::ranges::remove_copy(ids.toVector<int64_t>(), std::back_inserter(rows), -1);
+  }
+  std::ranges::sort(rows);
+  rows.erase(std::ranges::unique(rows).begin(), rows.end());
+  return {.parameter = &parameter, .rows = std::move(rows)};
+}
+
+}  // namespace
+
+void allocateTables(const ModelConfig& model, const ParameterList& parameters, Device& device) {
+  const std::multimap<std::string, Use> uses = usesOfParameters(model);
+  for (const auto& parameter : parameters) {
+    const ParameterConfig& config = parameter->config();
+    if (!config.sparse_update() || config.is_sparse() || parameter->value()) continue;
+    const auto [first, end] = uses.equal_range(config.name());
+    if (!std::all_of(first, end, [](const auto& use) { return use.second.allowsGaps; })) continue;
+    const int64_t rows = parameter->shape().rows();
+    inContext(fmt::format("parameter '{}'", config.name()),
+              [&] { parameter->makeTable(device, rows, rows); });
+  }
+}
+
+std::vector<NeededRows> NeuralNetwork::prefetch(const Arguments& inputs) const {
+  const auto& names = config().input_layer_names();
+  require(inputs.size() == names.size(), "the network is given {} inputs; expected {}",
+          inputs.size(), names.size());
+  for (const LayerConfig& layer : config().layers()) {
+    const auto found = std::ranges::find(names, layer.name());
+    if (found != names.end()) checkInput(layer, inputs[found - names.begin()]);
+  }
+  const auto uses = usesOfParameters(config());
+  const auto data = dataByLayer(config(), inputs);
+  std::vector<NeededRows> needed;
+  for (const auto& parameter : getParameters()) {
+    if (parameter->config().sparse_update() || parameter->config().sparse_remote_update()) {
+      needed.push_back(rowsNeeded(*parameter, uses, data));
+    }
+  }
+  return needed;
+}
+
+}  // namespace paddle

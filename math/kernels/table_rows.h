@@ -1,0 +1,50 @@
+#pragma once
+
+// The kernels of math/table_rows.h.
+
+#include <cstring>
+
+#include "math/kernels/indexing.h"
+
+namespace paddle {
+
+/// Row `source` of a contribution, times `weight`, belongs to `row`.
+struct RowTerm {
+  int64_t row;
+  int32_t source;
+  float weight;
+};
+
+/// Each call handles a band of columns.
+struct AddRowTerms {
+  FloatRows values, sums;
+  const RowTerm* terms;
+  int64_t count;
+
+  PADDLE_HOST_DEVICE void operator()(int64_t band) const {
+    const int64_t begin = band * kColumnsTogether;
+    const int64_t end = begin + kColumnsTogether < sums.cols ? begin + kColumnsTogether : sums.cols;
+    for (const RowTerm* term = terms; term != terms + count; ++term) {
+      for (int64_t j = begin; j < end; ++j) {
+        sums[term->row][j] += term->weight * values[term->source][j];
+      }
+    }
+  }
+};
+
+/// Each call handles one row.
+struct RenewStamps {
+  FloatRows stamps;
+  const int64_t* rows;
+  float* ages;
+  uint32_t now;
+
+  PADDLE_HOST_DEVICE void operator()(int64_t i) const {
+    uint32_t stamp = 0;
+    memcpy(&stamp, stamps[rows[i]], sizeof stamp);
+    memcpy(stamps[rows[i]], &now, sizeof now);
+    ages[i] = float(now - stamp);
+  }
+};
+
+}  // namespace paddle

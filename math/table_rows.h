@@ -1,0 +1,38 @@
+#pragma once
+
+// Primitives for updating a few rows of a table.
+
+#include <span>
+
+#include "math/gradient.h"
+
+namespace paddle {
+
+/// One of several sets into which a table's rows fall, by their numbers alone.
+struct RowShare {
+  int index = 0;
+  int count = 1;
+};
+
+/// A gradient that is zero outside some rows.
+struct RowSums {
+  Tensor rows;  ///< each once, in the order in which they first come
+  Tensor sums;  ///< a row for each
+};
+
+/// How many ids and sparse entries there are in all.
+int64_t entryCount(std::span<const RowContribution> contributions);
+
+/// Adds up what one or more contributions give to each row of the share. The terms are added in
+/// their own order, so a sum has the same bits however the rows are shared out.
+RowSums sumRows(std::span<const RowContribution> contributions, RowShare share = {});
+
+/// The gradient, without turning one of a few rows into one of all rows. If it is one of all rows
+/// already, `rows` is empty; and if it has had no contribution, `sums` is too.
+RowSums inspectGradient(Gradient& gradient);
+
+/// `stamps` is a column that holds the bits of 32-bit times. Sets those of the listed rows to
+/// `now`, and returns how old each was, as a column of floats.
+Tensor renewStamps(const Tensor& stamps, const Tensor& rows, uint32_t now);
+
+}  // namespace paddle

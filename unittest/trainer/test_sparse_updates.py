@@ -1,0 +1,77 @@
+"""Tables with sparse_update, trained by the command."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+EXAMPLE = Path(__file__).parents[2] / "configs/logistic_regression"
+
+CONFIG = """\
+data_config {{ array {{ layer: "x" file: "x.npy" }} array {{ layer: "y" file: "y.npy" }} }}
+opt_config {{ batch_size: 8 learning_rate: 0.1 {settings} }}
+model_config {{
+  layers {{ name: "y" type: "data" size: 2 }}
+  layers {{ name: "x" type: "data" size: 50 }}
+  layers {{
+    name: "row" type: "mixed" size: 4
+    inputs {{
+      input_layer_name: "x" proj_conf {{ type: "table" }} param_attr {{ name: "table" {table} }}
+    }}
+  }}
+  layers {{ name: "guess" type: "fc" size: 2 active_type: "softmax" }}
+  layers {{ name: "cost" type: "cross_entropy" input: ["guess", "y"] }}
+}}
+"""
+
+
+@pytest.fixture
+def train(project):
+    ids = np.random.default_rng(0).integers(30, size=40)
+    np.save(project.folder / "x.npy", ids)
+    np.save(project.folder / "y.npy", ids % 2)
+
+    def run(settings, table, *flags):
+        """The files of pass 1."""
+        project.paddle.write("net.pbtxt", CONFIG.format(settings=settings, table=table))
+        project.train("--num_passes=2", *flags)
+        return project.files("out/pass-00001")
+
+    return run
+
+
+def test_a_sparse_checkpoint_equals_the_dense_one_under_adagrad(train):
+    dense = train('learning_method: "adagrad"', "")
+    sparse = train('learning_method: "adagrad"', "sparse_update: true")
+    for name in ("table", "_guess.w0", "trainer.state"):
+        assert sparse[name] == dense[name]
+
+
+def test_neither_a_resume_nor_a_report_changes_a_bit(train):
+    settings = 'learning_method: "adam" average_window: 0.5 gradient_clipping_threshold: 0.01'
+    table = "sparse_update: true decay_rate: 0.1"
+    whole = train(settings, table)
+    assert train(settings, table, "--start_pass=1", "--num_passes=1") == whole
+    assert train(settings, table, "--log_clipping", "--show_parameter_stats_period=1") == whole
+
+
+def test_a_table_that_version_1_updated_densely_goes_on_so(project):
+    """expected_table is what that run saved after its next pass."""
+    fixture = Path(__file__).parent / "checkpoint_v1_sparse"
+    shutil.copytree(fixture, project.folder, dirs_exist_ok=True)
+    log = project.train("--config=", "--start_pass=1")
+    assert "sparse_update has no effect on parameter 'table'" in log
+    saved = project.values("out/pass-00001/table")
+    assert saved == pytest.approx(project.values("expected_table"), abs=1e-5)
+
+
+def test_the_logistic_regression_example_learns(project):
+    shutil.copytree(EXAMPLE, project.folder, dirs_exist_ok=True)
+    project.paddle.write("data", "+1 1:1 7:0.5\n-1 2:1 7:0.5 # a comment\n\n" * 4)
+    project.paddle.write("train.list", "data")
+    project.paddle.write("test.list", "data")
+    flags = "--config=train.py", "--config_args=features=7"
+    assert project.figures(project.train(*flags), "auc")[-1] == 1
+    project.paddle.write("data", "+1 1:1\n-1 2\n")
+    assert "data:2: expected `label feature:value ...`" in project.fail(*flags)
