@@ -15,18 +15,23 @@ template <class Kernel>
 void launchOnSegments(const Tensor& matrix, const Ragged& segments, const Kernel& kernel) {
   CHECK_EQ(matrix.rows(), segments.rows());
   const int64_t count = segments.count();
-  launch(matrix.device(), count, 4 * matrix.size() / std::max<int64_t>(1, count), kernel);
+  launch(matrix.device(), count, matrix.size() / std::max<int64_t>(1, count), kernel);
 }
 
 }  // namespace
 
 Tensor sumSegments(const Tensor& values, const Ragged& segments) {
-  Device& device = values.device();
-  Tensor sums = Tensor::empty(device, {segments.count(), values.cols()});
-  launchOnSegments(values, segments,
-                   SumSegment{rowsOf(values, device), rowsOf(sums, device),
-                              device.data<int64_t>(segments.onDevice())});
+  Tensor sums = Tensor::empty(values.device(), {segments.count(), values.cols()});
+  sumSegments(values, segments, sums);
   return sums;
+}
+
+void sumSegments(const Tensor& values, const Ragged& segments, const Target& sums) {
+  CHECK(sums.tensor.rows() == segments.count() && sums.tensor.cols() == values.cols());
+  Device& device = values.device();
+  launchOnSegments(values, segments,
+                   SumSegment{rowsOf(values, device), rowsOf(sums.tensor, device),
+                              device.data<int64_t>(segments.onDevice()), sums.write == Write::Add});
 }
 
 void spreadOverSegments(const Tensor& values, const Ragged& segments, const Target& result) {
@@ -64,6 +69,19 @@ Tensor rowsAsFloats(const Tensor& rows) {
   launch(device, rows.rows(), 2 * rows.cols(),
          RowsAsFloats{rowsOf<int64_t>(rows, device), rowsOf(result, device)});
   return result;
+}
+
+Tensor bestOfSegments(const Tensor& scores, const Ragged& segments, int64_t k) {
+  CHECK(scores.cols() == 1 && k >= 1);
+  Device& device = scores.device();
+  const Tensor packed = scores.isContiguous() ? scores : scores.clone();
+  Tensor positions = Tensor::empty(device, {segments.count(), k});
+  const Tensor scratch = Tensor::empty(device, positions.shape(), DType::Int64);
+  launchOnSegments(
+      packed, segments,
+      BestOfSegment{device.data<float>(packed), rowsOf(positions, device),
+                    rowsOf<int64_t>(scratch, device), device.data<int64_t>(segments.onDevice())});
+  return positions;
 }
 
 }  // namespace paddle

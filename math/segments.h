@@ -9,6 +9,7 @@ namespace paddle {
 
 /// Returns the sum of each segment's rows.
 Tensor sumSegments(const Tensor& values, const Ragged& segments);
+void sumSegments(const Tensor& values, const Ragged& segments, const Target& sums);
 /// Gives each row of the result the row of `values` that belongs to its segment.
 void spreadOverSegments(const Tensor& values, const Ragged& segments, const Target& result);
 
@@ -23,5 +24,9 @@ SegmentMaxima maxOfSegments(const Tensor& values, const Ragged& segments);
 void addAtMaxima(const Tensor& values, const Tensor& rows, const Tensor& matrix);
 /// Returns the `rows` of a SegmentMaxima as floats, with 0 for an empty segment.
 Tensor rowsAsFloats(const Tensor& rows);
+
+/// Returns a row of `k` floats for each segment of a one-column tensor: the positions in it of its
+/// largest values, in the order of `topK`, and then -1s.
+Tensor bestOfSegments(const Tensor& scores, const Ragged& segments, int64_t k);
 
 }  // namespace paddle

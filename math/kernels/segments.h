@@ -3,15 +3,17 @@
 // The kernels of math/segments.h. Each call handles one segment.
 
 #include "math/kernels/rows_of.h"
+#include "math/kernels/top_k.h"
 
 namespace paddle {
 
 struct SumSegment {
   FloatRows values, sums;
   const int64_t* offsets;
+  bool adds;
 
   PADDLE_HOST_DEVICE void operator()(int64_t s) const {
-    for (int64_t j = 0; j < sums.cols; ++j) sums[s][j] = 0;
+    for (int64_t j = 0; !adds && j < sums.cols; ++j) sums[s][j] = 0;
     for (int64_t row = offsets[s]; row < offsets[s + 1]; ++row) {
       for (int64_t j = 0; j < sums.cols; ++j) sums[s][j] += values[row][j];
     }
@@ -64,6 +66,23 @@ struct AddAtMaxima {
   PADDLE_HOST_DEVICE void operator()(int64_t s) const {
     for (int64_t j = 0; j < values.cols; ++j) {
       if (rows[s][j] >= 0) matrix[rows[s][j]][j] += values[s][j];
+    }
+  }
+};
+
+struct BestOfSegment {
+  float* scores;
+  FloatRows positions;
+  IdRows scratch;
+  const int64_t* offsets;
+
+  PADDLE_HOST_DEVICE void operator()(int64_t s) const {
+    const int64_t length = offsets[s + 1] - offsets[s];
+    const int64_t found = length < positions.cols ? length : positions.cols;
+    TopKOfRow{
+        {scores + offsets[s], 0, length}, {positions[s], 0, found}, {scratch[s], 0, found}}(0);
+    for (int64_t j = 0; j < positions.cols; ++j) {
+      positions[s][j] = j < found ? float(scratch[s][j]) : -1;
     }
   }
 };

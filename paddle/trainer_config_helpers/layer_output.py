@@ -27,6 +27,8 @@ class LayerOutput:
         self.name = name
         self.layer_type = layer_type
         self.parents: list[LayerOutput] = as_list(parents or [])
+        # Inputs whose data layers `outputs()` lists only after all the others.
+        self.late_parents: list[LayerOutput] = []
         self.activation = activation
         self.num_filters = num_filters
         self.img_norm_type = img_norm_type

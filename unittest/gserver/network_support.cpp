@@ -68,6 +68,11 @@ Arguments randomBatch(const ModelConfig& model, int64_t rows, uint64_t seed) {
       input.value = randomTensor({rows, size}, random.key(), is("positive") ? 0.5F : -1);
     }
     if (is("sequence")) input.sequences = Ragged({0, 0, rows / 2, rows});
+    if (is("nested")) {
+      input.sequences = Ragged({0, 0, rows / 2, rows});
+      input.subSequences =
+          Ragged({0, rows / 6, rows / 2, rows / 2, rows}).withSampleStarts({0, 0, 3, 4});
+    }
   }
   return batch;
 }

@@ -17,7 +17,8 @@ void scatterParameters(NeuralNetwork& network, uint64_t seed);
 /// A batch for any model. A data layer's name decides what it holds: ids if it contains "label";
 /// up to three distinct columns a row for "sparse", or without values for "binary"; values from 0.5
 /// to 1 for "positive" and from 0.2 to 0.8 for "unit"; else from -1 to 1. With "sequence" the rows
-/// make three sequences, the first of them empty.
+/// make three sequences, the first of them empty; with "nested" the second has three sub-sequences,
+/// the last of them empty, and the third one.
 Arguments randomBatch(const ModelConfig& model, int64_t rows, uint64_t seed);
 
 Parameter& parameterNamed(const NeuralNetwork& network, const std::string& name);

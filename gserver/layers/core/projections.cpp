@@ -2,6 +2,7 @@
 
 #include "gserver/layers/core/column_weights.h"
 #include "gserver/layers/core/matrix_product.h"
+#include "gserver/layers/sequence/windows.h"
 #include "gserver/layers/weights_first.h"
 #include "utils/logging.h"
 
@@ -206,6 +207,7 @@ Registry<ProjectionType> allProjections() {
   all.add("identity", identityProjection());
   all.add("identity_offset", offsetProjection());
   all.add("slice", sliceProjection());
+  all.add("context", contextProjection());
   all.add("dot_mul", scalingProjection<true>("Each column times a weight of its own, [1, size]."));
   all.add("scaling", scalingProjection<false>("The input times one learnt number."));
   return all;

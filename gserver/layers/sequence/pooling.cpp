@@ -1,10 +1,11 @@
 // Layers that turn each stretch of a sequence into one row.
 
+#include "gserver/layers/sequence/pooling.h"
+
 #include <cmath>
 
 #include "gserver/layers/definition.h"
 #include "gserver/layers/elementwise.h"
-#include "gserver/layers/sequence/stretches.h"
 #include "math/segments.h"
 #include "utils/logging.h"
 
@@ -69,59 +70,18 @@ ValueId lowerMax(const Inference& layer, Lowering& graph) {
                    {maxima, *bias});
 }
 
-struct AverageMemo {
-  Ragged stretches;
-  Tensor divisors;
-};
+AveragePooling::Strategy strategyNamed(const std::string& name) {
+  if (name == "average") return AveragePooling::Strategy::Average;
+  if (name == "squarerootn") return AveragePooling::Strategy::SquareRootN;
+  if (name == "sum") return AveragePooling::Strategy::Sum;
+  fail("average_strategy is '{}'; expected average, sum or squarerootn", name);
+}
 
-class AveragePooling final : public LayerWith<AverageMemo> {
- public:
-  Reach reach() const override { return Reach::Sample; }
-
-  static void infer(Inference& layer) {
-    StretchCutter::infer(layer);
-    if (!layer.config.has_average_strategy()) layer.config.set_average_strategy("average");
-    divisorFor(layer.config.average_strategy());
-  }
-
-  explicit AveragePooling(const Inference& layer)
-      : cutter_(layer.config), divisor_(divisorFor(layer.config.average_strategy())) {}
-
-  AverageMemo forward(Forward& call) const override {
-    const Stretches stretches = cutter_.cut(call.operands.front());
-    const Tensor divisors =
-        forEachStretch(stretches.rows, call.device(), [&](int64_t /*first*/, int64_t length) {
-          return length == 0 ? 1 : divisor_(static_cast<float>(length));
-        });
-    call.output = {sumSegments(call[0], stretches.rows), stretches.sequences};
-    divide(call.output.value, divisors);
-    return {stretches.rows, divisors};
-  }
-
-  void backward(const AverageMemo& memo, Backward& call) const override {
-    divide(call.outputGradient, memo.divisors);
-    spreadOverSegments(call.outputGradient, memo.stretches, call.gradient(0));
-  }
-
- private:
-  using Divisor = float (*)(float length);
-
-  static Divisor divisorFor(const std::string& strategy) {
-    if (strategy == "average") return [](float length) { return length; };
-    if (strategy == "squarerootn") return [](float length) { return std::sqrt(length); };
-    if (strategy == "sum") return [](float /*length*/) { return 1.F; };
-    fail("average_strategy is '{}'; expected average, sum or squarerootn", strategy);
-  }
-
-  static void divide(const Tensor& rows, const Tensor& divisors) {
-    static const Formula kQuotient =
-        Formula::of([](const Expr& x, const Expr& divisor) { return x / divisor; });
-    map(kQuotient, {rows, perRow(divisors)}, {rows});
-  }
-
-  StretchCutter cutter_;
-  Divisor divisor_;
-};
+void divide(const Tensor& rows, const Tensor& divisors) {
+  static const Formula kQuotient =
+      Formula::of([](const Expr& x, const Expr& divisor) { return x / divisor; });
+  map(kQuotient, {rows, perRow(divisors)}, {rows});
+}
 
 /// The memo is the chosen rows, with -1 for an empty stretch.
 class EndOfStretch final : public LayerWith<Tensor> {
@@ -201,4 +161,32 @@ const bool kEnd = registerLayer({
 });
 
 }  // namespace
+
+void AveragePooling::infer(Inference& layer) {
+  StretchCutter::infer(layer);
+  if (!layer.config.has_average_strategy()) layer.config.set_average_strategy("average");
+  strategyNamed(layer.config.average_strategy());
+}
+
+AveragePooling::AveragePooling(const Inference& layer)
+    : cutter_(layer.config), strategy_(strategyNamed(layer.config.average_strategy())) {}
+
+AverageMemo AveragePooling::forward(Forward& call) const {
+  const Stretches stretches = cutter_.cut(call.operands.front());
+  call.output = {sumSegments(call[0], stretches.rows), stretches.sequences};
+  if (strategy_ == Strategy::Sum) return {stretches.rows};
+  const Tensor divisors =
+      forEachStretch(stretches.rows, call.device(), [&](int64_t /*first*/, int64_t length) {
+        const auto count = static_cast<float>(std::max<int64_t>(1, length));
+        return strategy_ == Strategy::Average ? count : std::sqrt(count);
+      });
+  divide(call.output.value, divisors);
+  return {stretches.rows, divisors};
+}
+
+void AveragePooling::backward(const AverageMemo& memo, Backward& call) const {
+  if (memo.divisors) divide(call.outputGradient, memo.divisors);
+  spreadOverSegments(call.outputGradient, memo.stretches, call.gradient(0));
+}
+
 }  // namespace paddle

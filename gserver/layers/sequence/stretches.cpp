@@ -8,7 +8,11 @@
 namespace paddle {
 namespace {
 
-/// An empty sub-sequence between two samples counts as part of the later one.
+StretchCutter::Level levelOf(const LayerConfig& config) {
+  if (config.trans_type() == "seq") return StretchCutter::Level::SubSequence;
+  return config.seq_pool_stride() > 0 ? StretchCutter::Level::Window : StretchCutter::Level::Sample;
+}
+
 Stretches subSequencesOf(const Argument& input) {
   return {input.subSequences, Ragged(subSequenceStarts(input))};
 }
@@ -38,13 +42,12 @@ void StretchCutter::infer(Inference& layer) {
 }
 
 StretchCutter::StretchCutter(const LayerConfig& config, From from)
-    : poolsSubSequences_(config.trans_type() == "seq"),
-      stride_(config.seq_pool_stride()),
-      from_(from) {}
+    : level_(levelOf(config)), stride_(config.seq_pool_stride()), from_(from) {}
 
 Stretches StretchCutter::cut(const Argument& input) const {
-  if (!poolsSubSequences_ && stride_ <= 0) return {input.sequences};
-  const Stretches made = poolsSubSequences_ ? subSequencesOf(input) : windowsOf(input.sequences);
+  if (level_ == Level::Sample) return {input.sequences};
+  const Stretches made =
+      level_ == Level::SubSequence ? subSequencesOf(input) : windowsOf(input.sequences);
   return {made.rows.to(input.device()), made.sequences.to(input.device())};
 }
 

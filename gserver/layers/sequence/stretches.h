@@ -18,17 +18,21 @@ class StretchCutter {
   /// The end of a sequence from which windows are counted; the other may have a short one.
   enum class From { Front, Back };
 
+  /// What a stretch is.
+  enum class Level { Sample, SubSequence, Window };
+
   /// The shape rule that all pooling layers share.
   static void infer(Inference& layer);
 
   explicit StretchCutter(const LayerConfig& config, From from = From::Front);
 
+  Level level() const { return level_; }
   Stretches cut(const Argument& input) const;
 
  private:
   Stretches windowsOf(const Ragged& sequences) const;
 
-  bool poolsSubSequences_;
+  Level level_;
   int64_t stride_;
   From from_;
 };

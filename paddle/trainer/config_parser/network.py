@@ -11,6 +11,7 @@ from paddle.trainer.config_parser.state import Fields, as_list, current, given
 
 __all__ = [
     "Bias",
+    "BlockExpand",
     "Conv",
     "Evaluator",
     "ExpressionLayer",
@@ -25,6 +26,7 @@ __all__ = [
 
 
 _UNBIASED_UNLESS_ASKED = {"concat2", "max", "average", "seqlastins", "seqfirstins"}
+_UNBIASED_UNLESS_ASKED |= {"expand", "seqconcat", "seqreshape", "subseq"}
 
 
 class Input:
@@ -39,6 +41,7 @@ class Input:
         conv: Fields | None = None,
         pool: Fields | None = None,
         image: Fields | None = None,
+        block_expand: Fields | None = None,
         **weight: Any,
     ) -> None:
         self.weight = parameter_fields(parameter_name, **weight)
@@ -48,6 +51,7 @@ class Input:
             conv_conf=conv,
             pool_conf=pool,
             image_conf=image,
+            block_expand_conf=block_expand,
         )
 
 
@@ -70,6 +74,10 @@ def Pool(pool_type: str, channels: int, size_x: int, **fields: Any) -> Fields:
 
 
 def Image(channels: int, **fields: Any) -> Fields:
+    return {"channels": channels, **fields}
+
+
+def BlockExpand(channels: int, **fields: Any) -> Fields:
     return {"channels": channels, **fields}
 
 
@@ -106,12 +114,23 @@ def _in_config_terms(layer: Fields) -> Fields:
     if layer["type"] == "clip" and layer["inputs"]:
         bounds = {end: layer.pop(end) for end in ("min", "max") if end in layer}
         layer["inputs"][0]["clip_conf"] = bounds
+    if layer["type"] == "row_conv" and layer["inputs"] and "context_length" in layer:
+        layer["inputs"][0]["row_conv_conf"] = {"context_length": layer.pop("context_length")}
+    if layer["type"] in ("seq_slice", "sub_nested_seq"):
+        _add_position_inputs(layer)
     if not layer.pop("as_row_vector", True):
         layer["user_arg"] = "as_col_vec"
     for keyword, field in [("stride", "seq_pool_stride"), ("format", "user_arg")]:
         if keyword in layer:
             layer[field] = layer.pop(keyword)
     return layer
+
+
+def _add_position_inputs(layer: Fields) -> None:
+    sources = given(**{key: layer.pop(key, None) for key in ("selected_indices", "starts", "ends")})
+    layer["inputs"] += map(_input_fields, sources.values())
+    if layer["type"] == "seq_slice" and len(sources) == 1:
+        layer["select_first"] = "starts" in sources
 
 
 def _input_fields(item: str | Input) -> Fields:

@@ -8,6 +8,7 @@ from paddle.trainer.config_parser.network import Input
 from paddle.trainer.config_parser.state import Fields, current
 
 __all__ = [
+    "ContextProjection",
     "DotMulProjection",
     "FullMatrixProjection",
     "IdentityOffsetProjection",
@@ -69,6 +70,25 @@ class SliceProjection(Projection):
     def __init__(self, input_layer_name: str, slices: Sequence[tuple[int, int]], **others: Any):
         super().__init__(input_layer_name, **others)
         self.fields["proj_conf"]["slices"] = columns_of_channels(input_layer_name, slices)
+
+
+class ContextProjection(Projection):
+    type = "context"
+
+    def __init__(
+        self,
+        input_layer_name: str,
+        context_start: int,
+        context_length: int,
+        trainable_padding: bool,
+        **others: Any,
+    ) -> None:
+        super().__init__(input_layer_name, **others)
+        self.fields["proj_conf"].update(
+            context_start=context_start,
+            context_length=context_length,
+            trainable_padding=trainable_padding,
+        )
 
 
 def columns_of_channels(layer: str, slices: Sequence[tuple[int, int]]) -> list[Fields]:

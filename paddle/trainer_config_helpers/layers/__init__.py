@@ -15,6 +15,7 @@ from paddle.trainer_config_helpers.layers import (
     recurrent,
     selection,
     sequence_pooling,
+    sequence_rows,
     steps,
     transformer,
     weighted,
@@ -31,6 +32,7 @@ from paddle.trainer_config_helpers.layers.pairwise import *
 from paddle.trainer_config_helpers.layers.recurrent import *
 from paddle.trainer_config_helpers.layers.selection import *
 from paddle.trainer_config_helpers.layers.sequence_pooling import *
+from paddle.trainer_config_helpers.layers.sequence_rows import *
 from paddle.trainer_config_helpers.layers.steps import *
 from paddle.trainer_config_helpers.layers.transformer import *
 from paddle.trainer_config_helpers.layers.weighted import *
@@ -51,5 +53,6 @@ __all__ = [
     *sequence_pooling.__all__,
     *recurrent.__all__,
     *transformer.__all__,
+    *sequence_rows.__all__,
     *weighted.__all__,
 ]

@@ -51,6 +51,16 @@ class LayerType:
     EOSID_LAYER = "eos_id"
     PRINT_LAYER = "print"
 
+    EXPAND_LAYER = "expand"
+    SEQUENCE_CONCAT_LAYER = "seqconcat"
+    SEQUENCE_RESHAPE = "seqreshape"
+    SUB_SEQ_LAYER = "subseq"
+    SEQ_SLICE = "seq_slice"
+    SUB_NESTED_SEQ = "sub_nested_seq"
+    KMAX_SEQ_SCORE = "kmax_seq_score"
+    ROW_CONV_LAYER = "row_conv"
+    BLOCK_EXPAND = "blockexpand"
+
     POOLING_MAX = "max"
     POOLING_AVG = "average"
     SEQUENCE_LAST_INSTANCE = "seqlastins"

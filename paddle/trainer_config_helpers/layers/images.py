@@ -25,7 +25,7 @@ from paddle.trainer_config_helpers.poolings import (
     MaxPooling,
 )
 
-__all__ = ["batch_norm_layer", "img_conv_layer", "img_pool_layer"]
+__all__ = ["batch_norm_layer", "block_expand_layer", "img_conv_layer", "img_pool_layer"]
 
 # The other ways to pool an image go by their own names.
 _POOL_TYPES = {"max": "max-projection", "average": "avg-projection"}
@@ -182,3 +182,30 @@ def batch_norm_layer(
         bias_attr=biased_unless_false(bias_attr),
         layer_attr=layer_attr,
     )
+
+
+def block_expand_layer(
+    input: LayerOutput,
+    block_x: int = 0,
+    block_y: int = 0,
+    stride_x: int = 0,
+    stride_y: int = 0,
+    padding_x: int = 0,
+    padding_y: int = 0,
+    num_channels: int | None = None,
+    name: str | None = None,
+    layer_attr: ExtraAttr | None = None,
+) -> LayerOutput:
+    """Each image as a sequence of its windows. The blocks and strides must be given."""
+    conf = {
+        "channels": _channels(input, num_channels),
+        "block_x": block_x,
+        "block_y": block_y,
+        "stride_x": stride_x,
+        "stride_y": stride_y,
+        "padding_x": padding_x,
+        "padding_y": padding_y,
+    }
+    name = name_or_default(name, "block_expand_layer")
+    link = Link(input, block_expand_conf=conf)
+    return add_layer("blockexpand", name, [link], layer_attr=layer_attr)

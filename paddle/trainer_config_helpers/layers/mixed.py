@@ -19,6 +19,7 @@ from paddle.trainer_config_helpers.layer_output import (
 )
 
 __all__ = [
+    "context_projection",
     "dotmul_operator",
     "dotmul_projection",
     "embedding_layer",
@@ -96,6 +97,23 @@ def dotmul_projection(input: LayerOutput, param_attr: ParamAttr | None = None) -
 def scaling_projection(input: LayerOutput, param_attr: ParamAttr | None = None) -> Projection:
     """The input times one learnt number."""
     return Projection("scaling", input, weight=weight_fields(param_attr))
+
+
+def context_projection(
+    input: LayerOutput,
+    context_len: int,
+    context_start: int | None = None,
+    padding_attr: ParamAttr | bool | None = None,
+) -> Projection:
+    """The rows of a window side by side. The padding is learnt unless `padding_attr` is False."""
+    return Projection(
+        "context",
+        input,
+        weight=weight_fields(padding_attr) if padding_attr and padding_attr is not True else None,
+        context_start=context_start,
+        context_length=context_len,
+        trainable_padding=padding_attr is None or bool(padding_attr),
+    )
 
 
 def dotmul_operator(

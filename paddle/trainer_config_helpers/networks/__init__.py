@@ -6,6 +6,7 @@ from paddle.trainer_config_helpers.networks import (
     ends,
     images,
     recurrent,
+    text,
     transformer,
     units,
 )
@@ -13,6 +14,7 @@ from paddle.trainer_config_helpers.networks.click import *
 from paddle.trainer_config_helpers.networks.ends import *
 from paddle.trainer_config_helpers.networks.images import *
 from paddle.trainer_config_helpers.networks.recurrent import *
+from paddle.trainer_config_helpers.networks.text import *
 from paddle.trainer_config_helpers.networks.transformer import *
 from paddle.trainer_config_helpers.networks.units import *
 
@@ -21,6 +23,7 @@ __all__ = [
     *ends.__all__,
     *images.__all__,
     *recurrent.__all__,
+    *text.__all__,
     *transformer.__all__,
     *units.__all__,
 ]

@@ -23,10 +23,12 @@ def outputs(layers: LayerOutput | Sequence[LayerOutput], *args: LayerOutput) -> 
 
 
 def _data_layers(roots: list[LayerOutput]) -> list[str]:
-    """Those that `parents` lead to, and after them those that only a group's memories use."""
+    """Those that `parents` lead to, and after them those that only memories or positions use."""
     found = [
         *_depth_first(roots, lambda layer: layer.parents),
-        *_depth_first(roots, lambda layer: layer.parents + layer.group_sources),
+        *_depth_first(
+            roots, lambda layer: layer.parents + layer.group_sources + layer.late_parents
+        ),
     ]
     return list(dict.fromkeys(layer.name for layer in found if layer.layer_type == "data"))
 
