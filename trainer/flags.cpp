@@ -25,6 +25,7 @@ DEFINE_string(load_missing_parameter_strategy, "fail", "For an absent one: fail,
 DEFINE_string(save_dir, "", "Where checkpoints go; else the config's, or ./output/model");
 DEFINE_uint64(seed, 1, "Decides initial values, shuffling and dropout; 0 takes the clock");
 DEFINE_int32(beam_size, 1, "How many ids a maxid layer gives for each row, unless it says");
+DEFINE_bool(prev_batch_state, false, "Each batch continues the sequences of the one before");
 DEFINE_int32(trainer_count, 0, "Compute threads; 0 uses all cores");
 DEFINE_bool(optimize, true, "False runs the layers as written, with no fusion or change of layout");
 DEFINE_string(device, "cpu", "cpu, or isolated: a slow device for tests, with memory of its own");
@@ -73,7 +74,7 @@ std::vector<FlagGroup> flagGroups() {
       {"The job",
        {"config", "config_args", "job", "num_passes", "start_pass", "init_model_path",
         "load_missing_parameter_strategy", "save_dir", "saving_period", "test_period", "seed",
-        "beam_size"}},
+        "beam_size", "prev_batch_state"}},
       {"Speed", {"trainer_count", "optimize", "device", "profile"}},
       {"The log",
        {"log_period", "dot_period", "log_clipping", "log_error_clipping", "show_layer_stat",
@@ -124,6 +125,7 @@ void readJob(const GivenFlags& given, Options& options) {
       "cudnn_version=0",
       FLAGS_trainer_id, FLAGS_with_cost, FLAGS_parallel_nn);
   options.passCount = within("num_passes", FLAGS_num_passes, 1);
+  options.carriesState = FLAGS_prev_batch_state;
   options.feedData = FLAGS_feed_data;
   if (given.contains("beam_size")) options.beamSize = within("beam_size", FLAGS_beam_size, 1);
   require(FLAGS_checkgrad_eps >= 0 && std::isfinite(FLAGS_checkgrad_eps),
@@ -192,6 +194,9 @@ std::vector<std::string> warningsAbout(const GivenFlags& given, const IgnoredFla
   for (const FlagGroup& group : flagGroups()) {
     if (group.job.value_or(job) == job) continue;
     for (const std::string& name : group.names) add(name, "it is not for --job=" + FLAGS_job);
+  }
+  if (FLAGS_prev_batch_state && job == JobKind::CheckGradients) {
+    add("prev_batch_state", "--job=checkgrad reads only one batch");
   }
   if (FLAGS_parallel_nn) add("parallel_nn", "all layers run on the one device");
   return warnings;

@@ -1,6 +1,7 @@
 #include "trainer/learner.h"
 
 #include "proto/trainer_config.pb.h"
+#include "trainer/carried_state.h"
 #include "trainer/learning_checks.h"
 #include "trainer/statistics.h"
 #include "utils/error.h"
@@ -9,7 +10,10 @@
 namespace paddle {
 
 Learner::Learner(const Job& job, uint64_t seed)
-    : logsLayers_(job.options.showLayerStats), network_(job.makeNetwork(seed)) {
+    : logsLayers_(job.options.showLayerStats),
+      carriesState_(job.options.carriesState),
+      network_(job.makeNetwork(seed)) {
+  if (carriesState_) network_->resetState();
   updater_ = inContext(job.file.path(), [&] {
     return makeLocalUpdater(job.file.config().opt_config(), network_->getParameters(),
                             {.logClipping = job.options.logClipping});
@@ -25,6 +29,7 @@ void Learner::step(const Batch& batch, Tally& tally, bool logParameters) {
   const double cost = finiteCost(*network_, network_->forward(batch.slots, PassType::Train));
   for (const std::string& name : unreportedCosts_)
     finiteCost(*network_, {network_->getLayerOutput(name)});
+  if (carriesState_ && !hasStepped_) warnIfNothingIsCarried(*network_);
   tally.add(*network_, cost, batch.size);
   if (logsLayers_) logLayerStatistics(*network_);
 

@@ -24,6 +24,7 @@ class Learner {
 
  private:
   bool logsLayers_;
+  bool carriesState_;
   std::unique_ptr<NeuralNetwork> network_;
   std::unique_ptr<ParameterUpdater> updater_;
   JobTimers timers_;

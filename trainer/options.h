@@ -28,6 +28,7 @@ struct Options {
   std::optional<int> startPass;
   int passCount = 0;
   std::optional<uint64_t> seed;
+  bool carriesState = false;
 
   std::string saveDir;
   int savingPeriod = 1;

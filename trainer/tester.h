@@ -30,6 +30,7 @@ class Tester {
  private:
   bool isReading_ = false;
   bool logsLayers_;
+  bool carriesState_;
   NeuralNetwork& network_;
   JobTimers& timers_;
   std::unique_ptr<DataProvider> data_;

@@ -7,6 +7,7 @@
 #include "gserver/layers/definition.h"
 #include "parameter/state_file.h"
 #include "proto/trainer_config.pb.h"
+#include "trainer/carried_state.h"
 #include "trainer/pass_folder.h"
 #include "utils/error.h"
 #include "utils/logging.h"
@@ -83,6 +84,7 @@ void Trainer::saveProgress(StateWriter& state) const {
   state.writeInteger("trainer/pass", pass_);
   state.writeInteger("trainer/step", network_.trainingStep());
   report_.save(state);
+  if (options_.carriesState && report_.batches() > 0) saveCarriedState(network_.getState(), state);
 }
 
 void Trainer::restoreProgress(StateReader& state) {
@@ -97,6 +99,17 @@ void Trainer::restoreProgress(StateReader& state) {
                          layer.name()));
   }
   updater_.restore(state);
+  if (report_.batches() > 0) restoreCarriedState(state);
+}
+
+void Trainer::restoreCarriedState(const StateReader& state) {
+  std::optional<CarriedState> carried = loadCarriedState(state);
+  if (carried.has_value() != options_.carriesState) {
+    warnOnce(fmt::format("pass {} began {} --prev_batch_state, so its next batch starts afresh",
+                         pass_, carried ? "with" : "without"));
+  } else if (carried) {
+    network_.setState(*std::move(carried));
+  }
 }
 
 int Trainer::run() {
@@ -117,6 +130,7 @@ int Trainer::run() {
 bool Trainer::trainBatches(const StopSignals& stop) {
   if (stop.received() != 0) return false;
   data_->startPass(pass_);
+  if (options_.carriesState && report_.batches() == 0) network_.resetState();
   skipFinishedBatches();
   while (stop.received() == 0) {
     const std::optional<Batch> batch = learner_.timers().nextBatch(*data_);
@@ -150,7 +164,9 @@ void Trainer::trainBatch(const Batch& batch) {
   try {
     if (Tally* averaged = report_.averaged()) {
       updater_.useAverages();
-      averaged->add(network_, costOf(network_.forward(batch.slots, PassType::Test)), batch.size);
+      aside([&] {
+        averaged->add(network_, costOf(network_.forward(batch.slots, PassType::Test)), batch.size);
+      });
       updater_.useRawValues();
     }
     learner_.step(batch, report_.recent(), isDue(number, options_.parameterStatsPeriod));
@@ -198,8 +214,10 @@ void Trainer::test(int pass, const StopSignals& stop) {
   updater_.useAverages();
   bool isFinished = false;
   inContext(fmt::format("pass {}", pass), [&] {
-    tester_->start(pass);
-    while (!isFinished && stop.received() == 0) isFinished = !tester_->step();
+    aside([&] {
+      tester_->start(pass);
+      while (!isFinished && stop.received() == 0) isFinished = !tester_->step();
+    });
   });
   updater_.useRawValues();
   if (!isFinished) return;
@@ -207,6 +225,12 @@ void Trainer::test(int pass, const StopSignals& stop) {
   const Tally& tally = tester_->tally();
   LOG(INFO) << fmt::format(" Test samples={} cost={:g} Eval: {}", tally.samples(),
                            tally.averageCost(), tally.evaluation());
+}
+
+void Trainer::aside(const std::function<void()>& passes) {
+  CarriedState carried = network_.getState();
+  passes();
+  if (options_.carriesState) network_.setState(std::move(carried));
 }
 
 /// With no catch-up, which an uninterrupted run would not have made here.

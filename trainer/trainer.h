@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -23,6 +24,7 @@ class Trainer {
 
  private:
   void restoreProgress(StateReader& state);
+  void restoreCarriedState(const StateReader& state);
   void saveProgress(StateWriter& state) const;
 
   /// Returns false if a signal ended the pass early.
@@ -32,6 +34,8 @@ class Trainer {
   void testAndSaveInsidePass(const StopSignals& stop);
   void finishPass(const StopSignals& stop);
   void test(int pass, const StopSignals& stop);
+  /// Runs forward passes that are no part of training, and leaves its carried state as it was.
+  void aside(const std::function<void()>& passes);
   void saveInterrupted();
   std::string lastGoodCheckpoint() const;
 
