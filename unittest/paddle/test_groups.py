@@ -167,3 +167,96 @@ def test_inspect_shows_the_wiring(config, paddle):
         "  state@g fc tanh 4 48 x@g, __memory_0__@g, state+delay1@g",
         "state gather_agent 4 state@g",
     ]
+
+
+def test_units_name_their_layers_and_use_up_memory_numbers(config):
+    dump = config.dump("""
+        gru = simple_gru(data_layer("x", 2), 4, name="a", naive=True)
+        lstm = lstmemory_group(gru, name="b", reverse=True)
+        last_seq(lstm)
+        recurrent_group(lambda row, whole: addto_layer(whole), [gru, StaticInput(lstm)], name="c")
+    """)
+    in_lstm = [name.partition("@")[0] for name in dump.layers if "@b_recurrent_group" in name]
+    assert in_lstm == ["a", "b+delay1", "b_state+delay1", "b_input_recurrent", "b", "b_state"]
+    assert dump.parameters["_b@b_recurrent_group.wbias"]["dims"] == [1, 3]
+    assert dump.parameters["_a_output_candidate@a_recurrent_group.w1"]["dims"] == [4, 4]
+    assert "__memory_3__@c" in dump.layers
+    assert "'b' runs backwards" in dump.log
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        ("gru_group(x)", "input 'x' has size 4, expected 3 times the cell's 1"),
+        ("get_output_layer(lstm_step_layer(x, one), 'stat')", "did you mean 'state'"),
+        ("simple_gru(x, 2, naive=True, gru_bias_attr=ParamAttr('b'))", "three biases one"),
+        ("multi_head_attention(one, x, x, 2, 2, 2, 'dot')", "attention_type is 'dot'"),
+    ],
+)
+def test_mistakes_in_composites(config, call, message):
+    assert message in config.error(f"x, one = data_layer('x', 4), data_layer('one', 1)\n{call}")
+
+
+def test_attentions_have_no_bias_and_the_size_of_their_values(config):
+    dump = config.dump("""
+        query, keys, values = data_layer("q", 3), data_layer("k", 3), data_layer("v", 5)
+        assert simple_attention(values, keys, query, name="s").size == 5
+        assert dot_product_attention(keys, values, query, name="d").size == 5
+        kind = "dot-product attention"
+        heads = multi_head_attention(query, keys, values, 4, 3, 2, kind, name="m")
+        assert heads.size == 6
+    """)
+    assert {name: each["dims"] for name, each in dump.parameters.items()} == {
+        "_s_transform.w0": [3, 3],
+        "_s_softmax.w0": [3, 1],
+        "_d_softmax.w0": [1, 1],
+        "_m_query_proj.w0": [3, 8],
+        "_m_key_proj.w0": [3, 8],
+        "_m_value_proj.w0": [5, 6],
+        "_m_softmax_0.w0": [1, 1],
+        "_m_softmax_1.w0": [1, 1],
+    }
+    assert dump.layers["m_dot-product_scaling_1"]["slope"] == 0.5
+
+
+def test_a_short_text_group_trains_and_survives_a_model_file(paddle):
+    paddle.write("all.list", "unused\n")
+    paddle.write(
+        "provider.py",
+        """
+from paddle.trainer.PyDataProvider2 import *
+
+@provider(input_types=[dense_vector_sequence(1), dense_vector_sequence(1)])
+def running_sums(settings, name):
+    yield [[1.0], [-2.0], [0.5]], [[1.0], [-1.0], [-0.5]]
+    yield [[0.5], [0.5]], [[0.5], [1.0]]
+""",
+    )
+    paddle.write(
+        "net.pbtxt",
+        """data_config {
+          type: "py2" files: "all.list"
+          load_data_module: "provider" load_data_object: "running_sums"
+        }
+        opt_config { batch_size: 2 learning_rate: 0.05 }
+        model_config {
+          layers { name: "terms" type: "data" size: 1 }
+          layers { name: "wanted" type: "data" size: 1 }
+          layers { name: "sum" type: "fc" size: 1 input: ["term", "before"] bias: false
+                   param_attr { initial_mean: 0.5 initial_std: 0 } }
+          layers { type: "square_error" input: ["sums", "wanted"] }
+          sub_models {
+            name: "loop" layer_names: "sum"
+            in_links { layer_name: "terms" link_name: "term" }
+            memories { layer_name: "sum" link_name: "before" }
+            out_links { layer_name: "sum" link_name: "sums" }
+          }
+        }""",
+    )
+    flags = ["--num_passes=60", "--saving_period=60", "--save_dir=out", "--show_layer_stat"]
+    log = paddle.succeed("train", "--config=net.pbtxt", *flags).stderr
+    assert float(re.findall(r"Pass=59 .*AvgCost=(\S+)", log)[0]) < 1e-3
+    paddle.succeed(
+        "merge_model", "--config_file=net.pbtxt", "--model_dir=out/pass-00059", "--model_file=m"
+    )
+    assert paddle.succeed("inspect", "m").stdout == paddle.succeed("inspect", "net.pbtxt").stdout

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403
 from paddle.trainer_config_helpers.networks import (
+    attention,
     click,
     ends,
     images,
@@ -10,6 +11,7 @@ from paddle.trainer_config_helpers.networks import (
     transformer,
     units,
 )
+from paddle.trainer_config_helpers.networks.attention import *
 from paddle.trainer_config_helpers.networks.click import *
 from paddle.trainer_config_helpers.networks.ends import *
 from paddle.trainer_config_helpers.networks.images import *
@@ -19,6 +21,7 @@ from paddle.trainer_config_helpers.networks.transformer import *
 from paddle.trainer_config_helpers.networks.units import *
 
 __all__ = [
+    *attention.__all__,
     *click.__all__,
     *ends.__all__,
     *images.__all__,
