@@ -1,7 +1,10 @@
 """CRF and CTC, from the config functions to the reports."""
 
+import gzip
 import math
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -93,11 +96,12 @@ def test_evaluators_find_both_the_mistakes_and_the_ids(paddle):
         'wrong = crf_decoding_layer(x, 3, ids, zeros, name="wrong")\n'
         + 'sum_evaluator(wrong, name="share"), value_printer_evaluator(wrong)\n'
         + 'chunk_evaluator(wrong, ids, "IOB", 1, name="f1")\n'
+        + 'sum_evaluator(get_output_layer(wrong, "ids"), name="mean_id")\n'
         + CRF
     )
     samples = [(ROWS, [0, 1, 0], [[2]]), ([], [], [[5]])]
     log = paddle.succeed(*training(paddle, ending, samples)).stderr
-    assert "share=0.333333 " in log
+    assert "share=0.333333 " in log and "mean_id=1 " in log
     assert "true_chunks=2 result_chunks=1 correct_chunks=1" in log
     assert "layer=wrong value:\n0 \n0 \n1 \n" in log
     assert "layer=wrong ids:\n[0 1 2 ]" in log
@@ -117,3 +121,16 @@ def test_evaluators_find_both_the_mistakes_and_the_ids(paddle):
 def test_mistakes_in_the_data(paddle, ending, sample, message):
     kind = "integer_value_sequence" if isinstance(sample[1], list) else "integer_value"
     assert message in paddle.fail(*training(paddle, ending, [sample], kind))
+
+
+def test_the_chunker_example_learns_a_sentence(paddle):
+    shutil.copytree(
+        Path(__file__).parents[2] / "configs/chunker", paddle.folder, dirs_exist_ok=True
+    )
+    sentence = b"The DT B-NP\nwheel NN I-NP\nturns VBZ B-VP\n. . O\n\n"
+    for part, copies in [("train", 640), ("test", 1)]:
+        (paddle.folder / f"{part}.txt.gz").write_bytes(gzip.compress(sentence * copies))
+    log = paddle.succeed(
+        "train", "--config=config.py", "--num_passes=1", "--trainer_count=1"
+    ).stderr
+    assert "chunk_f1=1 true_chunks=2 " in log
