@@ -10,12 +10,18 @@
 namespace paddle {
 namespace {
 
-// A panel of the right side stays in the first-level cache; a block of it, and one of the left
-// side, share the second.
+// A block of the right side stays in the second-level cache, while strips of the left side pass by.
 constexpr int64_t kPanel = 16;
-constexpr int64_t kDepthBlock = 208;
+constexpr int64_t kDepthBlock = 256;
 constexpr int64_t kColumnBlock = 256;
-constexpr int64_t kRowBlock = 72;
+constexpr int64_t kStrip = SmallProduct::kRowsTogether;
+/// Of a transposed left side, so many rows are packed at once.
+constexpr int64_t kRowBlock = 512;
+
+/// Its `rightStride` is from one step of the depth to the next.
+struct Product : SmallProduct {
+  int64_t rightColumnStride;
+};
 
 /// Equal pieces of at most `most`, since a short last one would waste the registers.
 int64_t evenPiece(int64_t length, int64_t most, int64_t multiple) {
@@ -24,7 +30,7 @@ int64_t evenPiece(int64_t length, int64_t most, int64_t multiple) {
 }
 
 /// The part of `whole` over some rows and some of the depth.
-SmallProduct part(SmallProduct whole, int64_t row, int64_t rows, int64_t k, int64_t depth) {
+Product part(Product whole, int64_t row, int64_t rows, int64_t k, int64_t depth) {
   whole.left += row * whole.leftRowStride + k * whole.leftDepthStride;
   whole.right += k * whole.rightStride;
   whole.result += row * whole.resultStride;
@@ -34,48 +40,68 @@ SmallProduct part(SmallProduct whole, int64_t row, int64_t rows, int64_t k, int6
   return whole;
 }
 
-/// A transposed left side would be read a long stride apart, from a few sets of the cache.
-void compactLeft(SmallProduct& product, float* buffer) {
-  for (int64_t k = 0; k < product.depth; ++k) {
-    std::copy_n(product.left + k * product.leftDepthStride, product.rows, buffer + k * kRowBlock);
-  }
-  product.left = buffer;
-  product.leftDepthStride = kRowBlock;
+/// Some columns of a product, with their share of the right side copied to `panels`.
+SmallProduct packColumns(const Product& whole, int64_t col, int64_t cols, float* panels) {
+  SmallProduct block = whole;
+  block.cols = std::min(cols, whole.cols - col);
+  packPanels(whole.right + col * whole.rightColumnStride, whole.depth, block.cols,
+             whole.rightStride, whole.rightColumnStride, panels);
+  block.right = panels;
+  block.rightStride = kPanel;
+  block.panelStride = Panels::stride(whole.depth);
+  block.result += col;
+  return block;
 }
 
-void multiplyInBlocks(const SmallProduct& whole) {
-  thread_local const Tensor panels = Tensor::empty(cpu(), {(kDepthBlock + 1) * kColumnBlock});
-  thread_local const Tensor leftBlock = Tensor::empty(cpu(), {kDepthBlock * kRowBlock});
-  auto* right = cpu().data<float>(panels);
+/// Strip i of the left side starts `i * stride` after the first.
+void multiplyStrips(const SmallProduct& block, int64_t rows, int64_t stride) {
+  SmallProduct strip = block;
+  for (int64_t rest = block.rows; rest > 0; rest -= rows) {
+    strip.rows = std::min(rows, rest);
+    strip.nextLeft = rest > rows && block.leftDepthStride == 1 ? strip.left + stride : nullptr;
+    multiplySmall(strip);
+    strip.left += stride;
+    strip.result += rows * block.resultStride;
+  }
+}
+
+void multiplyInBlocks(const Product& whole) {
+  thread_local const Tensor rightPanels = Tensor::empty(cpu(), {(kDepthBlock + 1) * kColumnBlock});
+  thread_local const Tensor leftPanels = Tensor::empty(cpu(), {(kDepthBlock + 1) * kRowBlock});
+  auto* right = cpu().data<float>(rightPanels);
+  auto* left = cpu().data<float>(leftPanels);
+  // A transposed left side would be read a long stride apart, from a few sets of the cache.
+  const bool packsLeft = whole.leftDepthStride != 1;
   const int64_t depth = evenPiece(whole.depth, kDepthBlock, 1);
-  const int64_t rows = evenPiece(whole.rows, kRowBlock, SmallProduct::kRowsTogether);
-  const int64_t mostCols = evenPiece(whole.cols, kColumnBlock, kPanel);
-  for (int64_t col = 0; col < whole.cols; col += mostCols) {
-    const int64_t cols = std::min(mostCols, whole.cols - col);
+  const int64_t rows = packsLeft ? evenPiece(whole.rows, kRowBlock, kPanel) : whole.rows;
+  const int64_t cols = evenPiece(whole.cols, kColumnBlock, kPanel);
+  for (int64_t row = 0; row < whole.rows; row += rows) {
     for (int64_t k = 0; k < whole.depth; k += depth) {
-      const SmallProduct slice = part(whole, 0, rows, k, depth);
-      packPanels(slice.right + col, slice.depth, cols, slice.rightStride, 1, right);
-      for (int64_t row = 0; row < whole.rows; row += rows) {
-        SmallProduct block = part(whole, row, rows, k, depth);
-        if (block.leftDepthStride != 1) compactLeft(block, cpu().data<float>(leftBlock));
-        block.result += col;
-        block.cols = cols;
-        block.right = right;
-        block.rightStride = kPanel;
-        block.panelStride = Panels::stride(block.depth);
-        multiplySmall(block);
+      Product slice = part(whole, row, rows, k, depth);
+      if (packsLeft) {
+        packPanels(slice.left, slice.depth, slice.rows, slice.leftDepthStride, 1, left);
+        slice.left = left;
+        slice.leftDepthStride = kPanel;
+      }
+      for (int64_t col = 0; col < whole.cols; col += cols) {
+        const SmallProduct block = packColumns(slice, col, cols, right);
+        if (packsLeft) {
+          multiplyStrips(block, kPanel, Panels::stride(block.depth));
+        } else {
+          multiplyStrips(block, kStrip, kStrip * block.leftRowStride);
+        }
       }
     }
   }
 }
 
 /// Each thread sums over its share of the depth; then they add their sums up, by rows.
-void splitDepth(const SmallProduct& whole, int threads) {
+void splitDepth(const Product& whole, int threads) {
   const int64_t size = whole.rows * whole.cols;
   const Tensor extra = Tensor::empty(cpu(), {threads - 1, size});
   auto* sums = cpu().data<float>(extra);
   parallelFor(whole.depth, threads, [&](int thread, int64_t begin, int64_t end) {
-    SmallProduct share = part(whole, 0, whole.rows, begin, end - begin);
+    Product share = part(whole, 0, whole.rows, begin, end - begin);
     if (thread > 0) {
       share.result = sums + (thread - 1) * size;
       share.resultStride = whole.cols;
@@ -109,25 +135,29 @@ bool splitsDepth(const Factor& left, const Factor& right) {
 
 bool suitsPackedProduct(const Factor& left, const Factor& right) {
   constexpr int64_t kShortestShare = 48;
-  const int64_t split = splitsDepth(left, right) ? left.cols() : left.rows();
-  return 2 * vectorLanes() == kPanel && !right.isTransposed && right.cols() % kPanel == 0 &&
-         std::min(left.rows(), left.cols()) >= 12 &&
-         split >= kShortestShare * threadsOf(left, right);
+  if (2 * vectorLanes() != kPanel || right.cols() % kPanel != 0) return false;
+  if (std::min(left.rows(), left.cols()) < 12) return false;
+  const int64_t shortest = kShortestShare * threadsOf(left, right);
+  // Transposing costs more than copying, so it needs more rows to pay.
+  if (right.isTransposed) return !splitsDepth(left, right) && left.rows() >= 4 * shortest;
+  return (splitsDepth(left, right) ? left.cols() : left.rows()) >= shortest;
 }
 
 void multiplyPacked(const Factor& left, const Factor& right, const Target& product) {
   const int64_t leftStride = left.matrix.rowStride();
-  const SmallProduct whole{left.rows(),
-                           left.cols(),
-                           right.cols(),
-                           cpu().data<float>(left.matrix),
-                           left.isTransposed ? 1 : leftStride,
-                           left.isTransposed ? leftStride : 1,
-                           cpu().data<float>(right.matrix),
-                           right.matrix.rowStride(),
-                           cpu().data<float>(product.tensor),
-                           product.tensor.rowStride(),
-                           product.write == Write::Add};
+  const int64_t rightStride = right.matrix.rowStride();
+  const Product whole{{.rows = left.rows(),
+                       .depth = left.cols(),
+                       .cols = right.cols(),
+                       .left = cpu().data<float>(left.matrix),
+                       .leftRowStride = left.isTransposed ? 1 : leftStride,
+                       .leftDepthStride = left.isTransposed ? leftStride : 1,
+                       .right = cpu().data<float>(right.matrix),
+                       .rightStride = right.isTransposed ? 1 : rightStride,
+                       .result = cpu().data<float>(product.tensor),
+                       .resultStride = product.tensor.rowStride(),
+                       .adds = product.write == Write::Add},
+                      right.isTransposed ? rightStride : 1};
   const int threads = threadsOf(left, right);
   if (threads > 1 && splitsDepth(left, right)) return splitDepth(whole, threads);
   parallelFor(whole.rows, threads, [&](int, int64_t begin, int64_t end) {

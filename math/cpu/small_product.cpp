@@ -1,7 +1,5 @@
 #include "math/cpu/small_product.h"
 
-#include <cstring>
-
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "math/cpu/small_product.cpp"
@@ -21,6 +19,7 @@ using V = hn::Vec<Floats>;
 constexpr Floats kFloats;
 constexpr int kLanes = hn::MaxLanes(kFloats);
 constexpr int kPanel = 2 * kLanes;
+constexpr int kLine = 16;  // floats in a line of the cache
 
 /// A block of the result whose sums all stay in registers.
 template <int kRows, int kVectors>
@@ -99,6 +98,15 @@ int64_t multiplyFewRows(const SmallProduct& product) {
   return panel;
 }
 
+/// One panel's share: a line of each row, or more if there are few panels.
+HWY_INLINE void fetchNextLeft(const SmallProduct& product, int64_t panel) {
+  for (int64_t k = panel * kLine; k < product.depth; k += product.cols / kPanel * kLine) {
+    for (int64_t row = 0; row < product.rows; ++row) {
+      __builtin_prefetch(product.nextLeft + row * product.leftRowStride + k, 0, 2);
+    }
+  }
+}
+
 void multiplySmall(const SmallProduct& given) {
   SmallProduct product = given;
   if (product.panelStride == 0) product.panelStride = kPanel;
@@ -107,6 +115,7 @@ void multiplySmall(const SmallProduct& given) {
   if (product.rows == 2) panel = multiplyFewRows<2, 2>(product);
   if (product.rows == 3) panel = multiplyFewRows<3, 2>(product);
   for (int64_t col = panel * kPanel; col < product.cols; col += kPanel, ++panel) {
+    if (product.nextLeft != nullptr) fetchNextLeft(product, panel);
     const auto multiply = col + kPanel <= product.cols ? multiplyColumns<2> : multiplyColumns<1>;
     multiply(product, product.right + panel * product.panelStride, col);
   }
@@ -138,7 +147,6 @@ void packPlainly(const float* matrix, int64_t k, int64_t depth, int64_t cols, in
 
 /// One whole panel. It finishes four cache lines of the source before it starts on others.
 void packTransposed(const float* matrix, int64_t depth, int64_t colStride, float* panel) {
-  constexpr int kLine = 16;
   const int64_t whole = kPanel % 4 == 0 ? depth / kLine * kLine : 0;
   for (int64_t line = 0; line < whole; line += kLine) {
     for (int j = 0; j < kPanel; j += 4) {
@@ -155,11 +163,15 @@ void packPanels(const float* matrix, int64_t depth, int64_t cols, int64_t depthS
   const int64_t stride = Panels::stride(depth);
   const int64_t whole = cols / kPanel;
   if (colStride == 1) {
-    // Row by row, which the hardware prefetches.
+    // Row by row. The hardware does not see the next rows coming.
+    constexpr int kRowsAhead = 4;
     for (int64_t k = 0; k < depth; ++k) {
       for (int64_t i = 0; i < whole; ++i) {
-        std::memcpy(panels + i * stride + k * kPanel, matrix + k * depthStride + i * kPanel,
-                    kPanel * sizeof(float));
+        __builtin_prefetch(matrix + (k + kRowsAhead) * depthStride + i * kPanel);
+        const float* from = matrix + k * depthStride + i * kPanel;
+        float* to = panels + i * stride + k * kPanel;
+        hn::StoreU(hn::LoadU(kFloats, from), kFloats, to);
+        hn::StoreU(hn::LoadU(kFloats, from + kLanes), kFloats, to + kLanes);
       }
     }
   } else {

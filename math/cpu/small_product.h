@@ -22,6 +22,8 @@ struct SmallProduct {
   bool adds;
   /// Where the right side is in panels: from one to the next. Otherwise 0.
   int64_t panelStride = 0;
+  /// May be null: rows like those of `left`, to fetch meanwhile. Then `cols` fills whole panels.
+  const float* nextLeft = nullptr;
 };
 
 /// On the calling thread. Each value is summed in the order of the depth, whatever the sizes.

@@ -93,13 +93,20 @@ TEST(Multiply, AgreesWithThePlainForm) {
 
 TEST(Multiply, PacksAndSplitsLargeMatricesEachWay) {
   setThreadCount(3);
-  for (const Shape& lengths : {Shape{13, 450, 288}, Shape{230, 40, 288}, Shape{100, 700, 16}}) {
-    expectDevicesAgree(6, [&](Draws& draws, Device& device) {
+  for (const Shape& lengths : {Shape{13, 450, 288}, Shape{230, 40, 288}, Shape{100, 700, 16},
+                               Shape{601, 40, 32}, Shape{1600, 12, 16}}) {
+    expectDevicesAgree(10, [&](Draws& draws, Device& device) {
       const Tensor left = drawTensor(draws, device, {lengths[0], lengths[1]});
       const Tensor right = drawTensor(draws, device, {lengths[1], lengths[2]});
       const Tensor wide = drawTensor(draws, device, {lengths[0], lengths[2] + 1});
-      multiply(draws.oneIn(2) ? Factor(left) : transposed(left.reshaped({lengths[1], lengths[0]})),
-               right, {wide.columnRange(0, lengths[2]), draws.among({Write::Assign, Write::Add})});
+      const auto eitherWay = [&](const Tensor& matrix) {
+        return draws.oneIn(2) ? Factor(matrix)
+                              : transposed(matrix.reshaped({matrix.cols(), matrix.rows()}));
+      };
+      const Factor first = eitherWay(left);
+      const Factor second = eitherWay(right);
+      multiply(first, second,
+               {wide.columnRange(0, lengths[2]), draws.among({Write::Assign, Write::Add})});
       return std::vector{wide};
     });
   }
