@@ -12,6 +12,7 @@ void fuse(Graph& graph, const Device& device) {
   fuseConvolutionEpilogues(graph);
   fuseBatchNormTails(graph);
   fuseElementwiseChains(graph);
+  fuseRecurrentProjections(graph);
   pairDirections(graph);
   chooseLayouts(graph, device);
 }

@@ -18,6 +18,8 @@ void fuseConvolutionEpilogues(Graph& graph);
 void fuseBatchNormTails(Graph& graph);
 /// A chain of element-wise steps, such as bias and activation, becomes one formula.
 void fuseElementwiseChains(Graph& graph);
+/// A recurrent layer takes over the product before it, and computes it just ahead of each step.
+void fuseRecurrentProjections(Graph& graph);
 /// The two directions of a bidirectional recurrent layer become one step, and share the cores.
 void pairDirections(Graph& graph);
 /// Images stay in the device's channel order from a convolution to the first step that cannot.

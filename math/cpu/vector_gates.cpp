@@ -100,6 +100,10 @@ struct Units {
   static HWY_INLINE void run(const LstmBackward& k, int64_t row, int64_t j) {
     const int64_t second = k.units + j, third = 2 * k.units + j, fourth = 3 * k.units + j;
     float* z = k.gates[row];
+    // The rows come from far back in the forward pass, so they have left the cache.
+    __builtin_prefetch(k.gates[row + 1] + 4 * j, 1);
+    __builtin_prefetch(k.gates[row + 1] + 4 * j + 16, 1);
+    __builtin_prefetch(k.cellBefore[row + 1] + j);
     const V candidate = load(z + j), in = load(z + second), forget = load(z + third);
     const V out = load(z + fourth);
     const V c = load(k.cellBefore[row] + j);

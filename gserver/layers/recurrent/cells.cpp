@@ -154,7 +154,7 @@ class GruCell final : public Cell {
 }  // namespace
 
 CellState CellState::rowRange(int64_t begin, int64_t end) const {
-  return {output.rowRange(begin, end), rowsIfAny(cell, begin, end)};
+  return {rowsIfAny(output, begin, end), rowsIfAny(cell, begin, end)};
 }
 
 void CellState::copyFrom(const CellState& other) const {

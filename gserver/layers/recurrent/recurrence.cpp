@@ -19,11 +19,29 @@ constexpr int64_t kManyWeights = 1 << 18;
 template <class Sweep>
 void runSweeps(std::vector<Sweep>& sweeps, LaneUse use) {
   const int lanes = use.lanesEach;
-  if (use.isSideBySide && !sweeps.empty()) {
-    return runLanes(lanes * static_cast<int>(sweeps.size()),
-                    [&](int lane) { sweeps[lane / lanes].runLane(lane % lanes); });
+  const auto count = static_cast<int>(sweeps.size());
+  if (use.isSideBySide && lanes == 1) {
+    // Each thread has a whole sweep, so its weights never leave that core's cache.
+    return runLanes(count, [&](int lane) {
+      sweeps[lane].prepare();
+      sweeps[lane].runLane(0);
+      sweeps[lane].conclude();
+    });
   }
-  for (Sweep& sweep : sweeps) runLanes(lanes, [&](int lane) { sweep.runLane(lane); });
+  for (Sweep& sweep : sweeps) sweep.prepare();
+  const int together = use.isSideBySide ? count : 1;
+  for (int first = 0; first < count; first += together) {
+    runLanes(lanes * together,
+             [&](int lane) { sweeps[first + lane / lanes].runLane(lane % lanes); });
+  }
+  for (Sweep& sweep : sweeps) sweep.conclude();
+}
+
+/// A member's share of a call's operands or gradients, from `first` on.
+template <class T>
+SweepOperands<T, T> shareOf(const Recurrence::Member& member, const T* first) {
+  const T* weight = first + (member.projects ? 2 : 1);
+  return {first[0], member.projects ? first[1] : T(), weight[0], member.hasBias ? weight[1] : T()};
 }
 
 /// Zeros, but for what the batch before left. It keeps the rows of that batch's further samples.
@@ -56,11 +74,11 @@ CellState firstState(const Recurrence::Member& member, int64_t samples, const Fo
 
 LaneUse Recurrence::laneUseFor(const Forward& call) const {
   const Argument& input = call.operands.front();
-  const int64_t weights = call[1].size();
+  const int64_t weights = members_.front().cell->units() * members_.front().cell->width();
   const int threads = mostLanes(call.device());
   // Side by side, unless that would leave a thread waiting.
   const bool isSideBySide = outputCount() > 1 && threads % outputCount() == 0 &&
-                            call[members_.front().operandCount()].rows() == input.rows();
+                            call.operands[members_.front().operandCount()].rows() == input.rows();
   const int most = isSideBySide ? threads / outputCount() : threads;
   if (most > 1 && weights >= kManyWeights && input.samples() < kFewestInLane * most) {
     return {1, false};
@@ -75,12 +93,12 @@ RecurrenceMemo Recurrence::forward(Forward& call) const {
   Arguments outputs;
   int first = 0;
   for (const Member& member : members_) {
-    const Argument& input = call.operands[first];
+    const auto [input, projection, weight, bias] = shareOf(member, &call.operands[first]);
     Schedule schedule(input.sequences, member.isReversed, memo.laneUse.lanesEach, call.device());
-    SweepMemo start{member.cell, std::move(schedule), call[first + 1],
-                    member.hasBias ? call[first + 2] : Tensor()};
-    sweeps.emplace_back(std::move(start), input.value, firstState(member, input.samples(), call),
-                        call.expectsBackward);
+    sweeps.emplace_back(
+        SweepMemo{
+            member.cell, std::move(schedule), {input, projection.value, weight.value, bias.value}},
+        firstState(member, input.samples(), call), call.expectsBackward);
     outputs.push_back(input.with(sweeps.back().output()));
     first += member.operandCount();
   }
@@ -103,14 +121,13 @@ void Recurrence::backward(const RecurrenceMemo& memo, Backward& call) const {
   Gradient** gradients = call.gradients.data();
   for (size_t i = 0; i < members_.size(); gradients += members_[i++].operandCount()) {
     const Tensor& ofOutput = i == 0 ? call.outputGradient : call.moreOutputGradients[i - 1];
-    const BackwardSweep::Wanted wanted{gradients[0], gradients[1],
-                                       members_[i].hasBias ? gradients[2] : nullptr};
-    const bool wantsAny =
-        wanted.input != nullptr || wanted.weight != nullptr || wanted.bias != nullptr;
-    if (ofOutput && wantsAny) sweeps.emplace_back(memo.sweeps[i], ofOutput, wanted);
+    const bool wantsAny = std::any_of(gradients, gradients + members_[i].operandCount(),
+                                      [](const Gradient* one) { return one != nullptr; });
+    if (!ofOutput || !wantsAny) continue;
+    sweeps.emplace_back(memo.sweeps[i], ofOutput, shareOf(members_[i], gradients));
   }
-  runSweeps(sweeps, memo.laneUse);
-  for (const BackwardSweep& sweep : sweeps) sweep.finish();
+  if (!sweeps.empty()) runSweeps(sweeps, memo.laneUse);
+  for (const BackwardSweep& sweep : sweeps) sweep.addUp();
 }
 
 }  // namespace paddle

@@ -20,7 +20,7 @@ struct RecurrenceMemo {
 };
 
 /// Runs cells along whole sequences: one, or several side by side. Each has an output, and as
-/// operands its input, its weight and perhaps a bias.
+/// operands its input, perhaps a matrix that projects it, its weight, and perhaps a bias.
 class Recurrence final : public LayerWith<RecurrenceMemo> {
  public:
   struct Member {
@@ -28,8 +28,9 @@ class Recurrence final : public LayerWith<RecurrenceMemo> {
     CellPtr cell;
     bool isReversed;
     bool hasBias;
+    bool projects = false;
 
-    int operandCount() const { return hasBias ? 3 : 2; }
+    int operandCount() const { return 2 + (projects ? 1 : 0) + (hasBias ? 1 : 0); }
   };
 
   explicit Recurrence(std::vector<Member> members) : members_(std::move(members)) {}

@@ -8,6 +8,8 @@
 namespace paddle {
 namespace {
 
+constexpr int64_t kStageRows = 24;
+
 /// What a row adds to the time of a step that has `others`. The first pays for reading the weights,
 /// which leaves time for most of the second.
 double costOfRow(size_t others) {
@@ -37,7 +39,7 @@ Schedule::Schedule(const Ragged& sequences, bool isReversed, int laneCount, Devi
   std::vector<int64_t> order;
   order.reserve(sequences.rows());
   for (const std::vector<int64_t>& samples : deal(sequences, laneCount)) {
-    Lane& lane = lanes.emplace_back(Lane{rowNumbersOn(device, samples), {std::ssize(order)}});
+    Lane& lane = lanes.emplace_back(Lane{rowNumbersOn(device, samples), {std::ssize(order)}, {0}});
     const int64_t steps = samples.empty() ? 0 : sequences.length(samples.front());
     for (int64_t step = 0; step < steps; ++step) {
       for (const int64_t sample : samples) {
@@ -45,6 +47,8 @@ Schedule::Schedule(const Ragged& sequences, bool isReversed, int laneCount, Devi
         order.push_back(isReversed ? offsets[sample + 1] - 1 - step : offsets[sample] + step);
       }
       lane.starts.push_back(std::ssize(order));
+      const int64_t staged = lane.starts.back() - lane.starts[lane.stages.back()];
+      if (staged >= kStageRows || step + 1 == steps) lane.stages.push_back(step + 1);
     }
   }
   rows = rowNumbersOn(device, order);

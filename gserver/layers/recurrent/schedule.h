@@ -13,11 +13,16 @@ struct Schedule {
     Tensor samples;  ///< their numbers in the batch
     /// Step t has the places in `rows` from starts[t] up to starts[t + 1].
     std::vector<int64_t> starts;
-
-    int64_t steps() const { return std::ssize(starts) - 1; }
+    /// Stage i has the steps from stages[i] up to stages[i + 1]: rows enough for an efficient
+    /// product, and few enough to stay in the cache until their step.
+    std::vector<int64_t> stages;
   };
 
   Schedule(const Ragged& sequences, bool isReversed, int laneCount, Device& device);
+
+  Tensor rowsAt(const Lane& lane, int64_t step) const {
+    return rows.rowRange(lane.starts[step], lane.starts[step + 1]);
+  }
 
   std::vector<Lane> lanes;
   /// The numbers of all the batch's rows: lane by lane, and in each lane step by step.

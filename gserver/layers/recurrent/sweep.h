@@ -1,8 +1,12 @@
 #pragma once
 
-// A cell's run along the sequences of a batch. A sweep is made and finished by one thread; between
-// the two, its lanes may run at once, and never wait for one another.
+// A cell's run along the sequences of a batch. After `prepare`, a sweep's lanes may run at once,
+// and never wait for one another; `conclude` comes last. Different sweeps may do all that side by
+// side.
 
+#include <optional>
+
+#include "gserver/argument.h"
 #include "gserver/layers/recurrent/cells.h"
 #include "gserver/layers/recurrent/schedule.h"
 #include "math/gradient.h"
@@ -10,12 +14,21 @@
 
 namespace paddle {
 
+/// What a sweep reads, or their gradients. A projection, which the input goes through first, and a
+/// bias may be absent.
+template <class Input, class Weight>
+struct SweepOperands {
+  Input input;
+  Weight projection;
+  Weight weight;
+  Weight bias;
+};
+
 /// What a forward sweep leaves for the backward one.
 struct SweepMemo {
   CellPtr cell;
   Schedule schedule;
-  Tensor weight;
-  Tensor bias;    ///< may be empty
+  SweepOperands<Argument, Tensor> operands;  ///< the input stays only for a projection
   CellRows rows;  ///< in the schedule's order; empty if no backward sweep follows
 };
 
@@ -36,46 +49,63 @@ class PackedWeights final : public WeightProducts {
 class ForwardSweep {
  public:
   /// `state` has a row for each sample. It holds their first states, and in the end their last.
-  ForwardSweep(SweepMemo memo, Tensor input, CellState state, bool expectsBackward);
+  ForwardSweep(SweepMemo memo, CellState state, bool expectsBackward);
 
+  void prepare();
   void runLane(int index);
+  void conclude();
 
   const Tensor& output() const { return output_; }
   const CellState& state() const { return state_; }
   SweepMemo takeMemo() { return std::move(memo_); }
 
  private:
+  /// Puts the input of the rows from place `first` of the schedule on in `gates`.
+  void fetchInput(int64_t first, const Tensor& gates) const;
+
   SweepMemo memo_;
-  PackedWeights packed_;
-  Tensor input_;
   CellState state_;
   Tensor output_;
+  Tensor input_;
+  std::optional<PackedMatrix> projection_;
+  std::optional<PackedWeights> packed_;
 };
 
 class BackwardSweep {
  public:
   /// Null where no gradient is wanted.
-  struct Wanted {
-    Gradient* input;
-    Gradient* weight;
-    Gradient* bias;
-  };
+  using Wanted = SweepOperands<Gradient*, Gradient*>;
 
   /// Uses up the memo's rows.
   BackwardSweep(const SweepMemo& memo, Tensor outputGradient, Wanted wanted);
 
+  void prepare();
   void runLane(int index);
-  /// Joins the lanes' shares, and computes the weight's gradient over all steps at once.
-  void finish() const;
+  /// Computes each weight's gradient in one product over all steps.
+  void conclude() const;
+  /// Adds what could not be written in its place. Only one sweep at a time may do so.
+  void addUp() const;
 
  private:
+  /// Memory for a gradient that no other sweep writes: the sum's own, if this is its first term.
+  struct Term {
+    explicit Term(Gradient* gradient);
+
+    Tensor values;
+    Gradient* awaitedBy = nullptr;
+  };
+
+  void sendInputGradient(int64_t begin, int64_t end) const;
+
   const SweepMemo& memo_;
-  PackedWeights packed_;
   Tensor outputGradient_;
   Wanted wanted_;
-  Tensor inputGradient_;
-  bool addsInputGradient_ = false;     // else the lanes write it in its place
+  Term input_;
+  Term projection_;
+  Term weight_;
   std::vector<Tensor> biasGradients_;  // one for each lane
+  std::optional<PackedMatrix> backProjection_;
+  std::optional<PackedWeights> packed_;
 };
 
 }  // namespace paddle

@@ -25,6 +25,17 @@ std::vector<LayerCase> recurrentCases() {
            layers { name: "c" type: "gated_recurrent" input: "x" reversed: true bias: false
                     param_attr { name: "w" } }
            layers { type: "concat" input: ["b", "c"] })"},
+      {"both_directions_projected", narrow + R"(
+           layers { type: "fc" size: 8 bias: false param_attr { name: "w" } }
+           layers { name: "a" type: "lstmemory" }
+           layers { type: "fc" size: 8 bias: false param_attr { name: "w" } input: "x" }
+           layers { name: "b" type: "lstmemory" reversed: true bias: false }
+           layers { type: "concat" input: ["a", "b"] })"},
+      {"recurrent_of_sparse_rows", data("sparse_sequence", 5) + R"(
+           layers { type: "fc" size: 6 bias: false } layers { type: "gated_recurrent" })"},
+      {"recurrent_of_two_products", data("sequence", 2) + R"(
+           layers { type: "fc" size: 3 bias: false } layers { type: "fc" size: 4 bias: false }
+           layers { type: "recurrent" active_type: "tanh" })"},
       {"one_direction_unused", x + R"(layers { type: "lstmemory" }
            layers { type: "lstmemory" input: "x" reversed: true })"},
       {"directions_stacked", narrow + R"(layers { type: "recurrent" active_type: "tanh" }

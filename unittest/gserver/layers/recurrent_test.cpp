@@ -101,19 +101,25 @@ TEST(RecurrentLayers, GiveTheSameInAnyNumberOfLanes) {
   const Ragged sequences({0, 90, 91, 91, 130, 140, 200, 203, 260, 320});
   const int threadsBefore = threadCount();
   for (const Kind& kind : kKinds) {
-    const std::string model = input("x", fmt::format("size: {}", kind.blocks * kUnits)) +
-                              layerOf(kind, "", "a") + layerOf(kind, "reversed: true", "b") +
-                              R"(layers { type: "concat" input: ["a", "b"] })";
-    const Argument x{randomTensor({320, kind.blocks * kUnits}, 3), sequences};
+    // Only the second direction can take over its projection.
+    const std::string model = input("in", "size: 5") +
+                              fmt::format(R"(
+        layers {{ name: "x" type: "fc" size: {0} }} {1}
+        layers {{ name: "z" type: "fc" size: {0} input: "in" bias: false }}
+        layers {{ name: "b" type: "{2}" active_type: "tanh" reversed: true }}
+        layers {{ type: "concat" input: ["a", "b"] }})",
+                                          kind.blocks * kUnits, layerOf(kind, "", "a"), kind.type);
+    const Argument x{randomTensor({320, 5}, 3), sequences};
     setThreadCount(1);
     ScatteredNetwork plain(model, {.optimize = false});
     const auto want = runOnce(plain, {x}, PassType::Train);
     for (const int threads : {2, 3, 4}) {
       setThreadCount(threads);
       ScatteredNetwork network(model);
+      EXPECT_TRUE(allClose(network.outputFor(x), want.at("__concat_0__"), 1e-4F));
       EXPECT_TRUE(sameResults(runOnce(network, {x}, PassType::Train), want, 1e-4F)) << kind.type;
       EXPECT_THAT(network.timers(),
-                  ::testing::Contains(::testing::Field(&LayerTimers::name, "a + b")));
+                  ::testing::Contains(::testing::Field(&LayerTimers::name, "a + z + b")));
     }
   }
   setThreadCount(threadsBefore);

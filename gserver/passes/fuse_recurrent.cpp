@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "gserver/layers/core/matrix_product.h"
 #include "gserver/layers/recurrent/recurrence.h"
 #include "gserver/passes/passes.h"
+#include "gserver/passes/pattern.h"
 
 namespace paddle {
 namespace {
@@ -60,6 +62,24 @@ bool joinWithTwin(Graph& graph, size_t first) {
 }
 
 }  // namespace
+
+void fuseRecurrentProjections(Graph& graph) {
+  match<MatrixProduct, Recurrence>(
+      graph,
+      [&](const MatrixProduct& product, const Recurrence& /*layer*/, const Edge& edge) -> LayerPtr {
+        const Recurrence::Member* lone = loneMember(edge.tail);
+        const Parameter* weight = graph.values[edge.head.operands[1]].parameter;
+        // The gain is in reordering the narrower rows.
+        const bool widens = weight != nullptr && weight->shape().rows() <= weight->shape().cols();
+        if (!edge.isOnlyUse || !widens || product.transposesWeights() || lone == nullptr ||
+            lone->projects) {
+          return nullptr;
+        }
+        Recurrence::Member member = *lone;
+        member.projects = true;
+        return std::make_shared<Recurrence>(std::vector{member});
+      });
+}
 
 void pairDirections(Graph& graph) {
   for (size_t index = 0; index < graph.nodes.size();) {
