@@ -41,3 +41,11 @@ def test_only_the_features_of_nce_have_weights(config):
 def test_a_multi_label_cost_warns_without_a_sigmoid(config):
     log = config.dump(START + "outputs(multi_binary_label_cross_entropy(x, x))").log
     assert "conf.py:3: layer 'x' has no sigmoid" in log
+
+
+def test_the_cost_of_a_beam_lists_its_stages_in_order(config):
+    stages = "[BeamInput(one, x, label), BeamInput(one, x, label)]"
+    dump = config.dump(f"{START}outputs(cross_entropy_over_beam({stages}))")
+    links = dump.layers["__cross_entropy_over_beam_0__"]["inputs"]
+    assert [link["input_layer_name"] for link in links] == ["one", "x", "label"] * 2
+    assert "expected a BeamInput" in config.error(START + "cross_entropy_over_beam(x)")

@@ -5,7 +5,7 @@
 
 from collections.abc import Callable, Sequence
 
-from paddle.trainer.config_parser.diagnostics import ConfigError, warn
+from paddle.trainer.config_parser.diagnostics import ConfigError, expect, warn
 from paddle.trainer.config_parser.state import as_list
 from paddle.trainer_config_helpers.activations import SigmoidActivation
 from paddle.trainer_config_helpers.attrs import ExtraAttr, ParamAttr
@@ -21,8 +21,10 @@ from paddle.trainer_config_helpers.layer_output import (
 from paddle.trainer_config_helpers.layers.core import weighted_links
 
 __all__ = [
+    "BeamInput",
     "classification_cost",
     "cross_entropy",
+    "cross_entropy_over_beam",
     "cross_entropy_with_selfnorm",
     "hsigmoid",
     "huber_classification_cost",
@@ -273,3 +275,26 @@ def nce_layer(
         bias_attr=biased_unless_false(bias_attr),
         layer_attr=layer_attr,
     )
+
+
+class BeamInput:
+    """One stage of a search: the candidates' scores, the best of them, and the right one."""
+
+    def __init__(
+        self, candidate_scores: LayerOutput, selected_candidates: LayerOutput, gold: LayerOutput
+    ) -> None:
+        self.candidate_scores = expect_layer(candidate_scores, "candidate_scores")
+        self.selected_candidates = expect_layer(selected_candidates, "selected_candidates")
+        self.gold = expect_layer(gold, "gold")
+
+
+def cross_entropy_over_beam(
+    input: BeamInput | Sequence[BeamInput], name: str | None = None
+) -> LayerOutput:
+    """The cross-entropy of the right path among those that a search in stages selected."""
+    inputs = []
+    for stage in as_list(input):
+        expect(stage, BeamInput, "input", "a BeamInput")
+        inputs += [stage.candidate_scores, stage.selected_candidates, stage.gold]
+    name = name_or_default(name, "cross_entropy_over_beam")
+    return add_layer("cross_entropy_over_beam", name, inputs)
