@@ -104,8 +104,8 @@ struct NeuralNetwork::State {
     try {
       frame.emplace(plan, batch->inputs, call);
     } catch (const TracedError&) {
-      // Only the config as written can name the step of a layer that a pass took out of its loop.
-      if (options.optimize && config.sub_models_size() > 1) {
+      // The config as written can name the very layer, and the step of one taken out of its loop.
+      if (options.optimize) {
         const Frame asWritten(std::make_shared<Plan>(graphOfBatch(), config, profile),
                               batch->inputs, call);
       }

@@ -14,6 +14,7 @@ void fuse(Graph& graph, const Device& device) {
   fuseElementwiseChains(graph);
   fuseRecurrentProjections(graph);
   pairDirections(graph);
+  fuseAttention(graph);
   chooseLayouts(graph, device);
 }
 

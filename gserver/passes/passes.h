@@ -22,6 +22,8 @@ void fuseElementwiseChains(Graph& graph);
 void fuseRecurrentProjections(Graph& graph);
 /// The two directions of a bidirectional recurrent layer become one step, and share the cores.
 void pairDirections(Graph& graph);
+/// Scores and weighted sums over a sequence are computed without a copy for each of its rows.
+void fuseAttention(Graph& graph);
 /// Images stay in the device's channel order from a convolution to the first step that cannot.
 void chooseLayouts(Graph& graph, const Device& device);
 

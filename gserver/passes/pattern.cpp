@@ -17,7 +17,8 @@ std::vector<int> useCounts(const Graph& graph) {
   return uses;
 }
 
-/// The fused node takes the tail's place, where all its operands are ready.
+}  // namespace
+
 void merge(const Edge& edge, LayerPtr fused) {
   CHECK(edge.isOnlyUse);
   Graph::Node& tail = edge.tail;
@@ -29,8 +30,6 @@ void merge(const Edge& edge, LayerPtr fused) {
   tail.sources = std::move(sources);
   edge.head.layer = nullptr;
 }
-
-}  // namespace
 
 void rewriteEdges(Graph& graph, const std::function<LayerPtr(const Edge&)>& rewrite) {
   const std::vector<int> uses = useCounts(graph);

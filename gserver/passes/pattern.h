@@ -17,6 +17,10 @@ struct Edge {
   bool isOnlyUse;  ///< nothing else reads or keeps the head's output
 };
 
+/// Makes the two nodes one, in the tail's place, where all its operands are ready. The head is
+/// removed when `rewriteEdges` next returns.
+void merge(const Edge& edge, LayerPtr fused);
+
 /// Visits the edges in the order of their tails. If `rewrite` returns a layer, which it may only
 /// for an only use, the two nodes become one: its operands are the head's, then the tail's others.
 void rewriteEdges(Graph& graph, const std::function<LayerPtr(const Edge&)>& rewrite);

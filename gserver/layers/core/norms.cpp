@@ -15,14 +15,7 @@ ValueId addRule(Lowering& graph, RowRule rule, std::vector<ValueId> operands, in
 }
 
 ValueId dotProduct(Lowering& graph, ValueId a, ValueId b, int64_t parts = 1) {
-  return addRule(graph,
-                 {{Element, Element},
-                  Row,
-                  [](X x) { return x[0] * x[1]; },
-                  [](X x, E g) {
-                    return Exprs{g * x[1], g * x[0]};
-                  }},
-                 {a, b}, parts);
+  return addRule(graph, RowRule::dot(), {a, b}, parts);
 }
 
 /// 0 for a row of zeros, which so gets no gradient either.

@@ -23,6 +23,13 @@ RowRule RowRule::scaling() {
           }};
 }
 
+RowRule RowRule::dot() {
+  RowRule products = scaling();
+  products.operands.front() = Spread::Element;
+  products.output = Spread::Row;
+  return products;
+}
+
 RowFormula::RowFormula(RowRule rule, int64_t parts)
     : rule_(std::move(rule)),
       parts_(parts),

@@ -19,6 +19,8 @@ int64_t sizeRatio(const Inference& layer);
 struct RowRule {
   /// Operand 0, one value for each row, times operand 1.
   static RowRule scaling();
+  /// The sum of the products of two operands.
+  static RowRule dot();
 
   std::vector<Spread> operands;  ///< at least one is Element
   Spread output;
@@ -30,10 +32,14 @@ struct RowRule {
 /// The step that applies a RowRule. The memo is the operands.
 class RowFormula final : public LayerWith<std::vector<Operand>> {
  public:
-  Reach reach() const override { return Reach::Row; }
-
   /// Each row counts as `parts` rows, side by side.
   explicit RowFormula(RowRule rule, int64_t parts = 1);
+
+  bool applies(const RowRule& rule) const {
+    return parts_ == 1 && rule.value == rule_.value && rule.output == rule_.output;
+  }
+
+  Reach reach() const override { return Reach::Row; }
 
   std::vector<Operand> forward(Forward& call) const override;
   void backward(const std::vector<Operand>& memo, Backward& call) const override;
