@@ -16,7 +16,11 @@ class EvaluatorInputs {
 
   int size() const { return static_cast<int>(arguments_.size()); }
   const Argument& operator[](int input) const { return arguments_[input]; }
+  /// The same; but for a layer that has ids beside its dense output, those.
+  Argument preferringIds(int input) const;
   const std::string& name(int input) const;
+  /// The layer's further output of that name, or else its own.
+  Argument further(int input, const std::string& argument) const;
   /// False for a sub-network that has no data in this batch.
   bool hasSamples() const;
   void expectEqualRows() const;
@@ -46,6 +50,7 @@ class EvaluatorInputs {
   void expectWidth(int input, int64_t width) const;
 
   const EvaluatorConfig& config_;
+  LayerOutputs outputs_;
   Arguments arguments_;
 };
 

@@ -12,6 +12,9 @@ void fuse(Graph& graph, const Device& device) {
   fuseConvolutionEpilogues(graph);
   fuseBatchNormTails(graph);
   fuseElementwiseChains(graph);
+  fuseRecurrentProjections(graph);
+  pairDirections(graph);
+  fuseAttention(graph);
   chooseLayouts(graph, device);
 }
 

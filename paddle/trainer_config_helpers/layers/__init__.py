@@ -9,10 +9,13 @@ from paddle.trainer_config_helpers.layers import (
     custom,
     groups,
     images,
+    labelling,
     mixed,
     pairwise,
+    recurrent,
     selection,
     sequence_pooling,
+    sequence_rows,
     steps,
     transformer,
     weighted,
@@ -23,10 +26,13 @@ from paddle.trainer_config_helpers.layers.costs import *
 from paddle.trainer_config_helpers.layers.custom import *
 from paddle.trainer_config_helpers.layers.groups import *
 from paddle.trainer_config_helpers.layers.images import *
+from paddle.trainer_config_helpers.layers.labelling import *
 from paddle.trainer_config_helpers.layers.mixed import *
 from paddle.trainer_config_helpers.layers.pairwise import *
+from paddle.trainer_config_helpers.layers.recurrent import *
 from paddle.trainer_config_helpers.layers.selection import *
 from paddle.trainer_config_helpers.layers.sequence_pooling import *
+from paddle.trainer_config_helpers.layers.sequence_rows import *
 from paddle.trainer_config_helpers.layers.steps import *
 from paddle.trainer_config_helpers.layers.transformer import *
 from paddle.trainer_config_helpers.layers.weighted import *
@@ -39,11 +45,14 @@ __all__ = [
     *groups.__all__,
     *steps.__all__,
     *images.__all__,
+    *labelling.__all__,
     *mixed.__all__,
     *arithmetic.__all__,
     *pairwise.__all__,
     *selection.__all__,
     *sequence_pooling.__all__,
+    *recurrent.__all__,
     *transformer.__all__,
+    *sequence_rows.__all__,
     *weighted.__all__,
 ]
