@@ -124,7 +124,7 @@ void readJob(const GivenFlags& given, Options& options) {
       "trainer_id={},local=1,with_cost={:d},use_gpu=0,parallel_nn={:d},use_mkldnn=0,"
       "cudnn_version=0",
       FLAGS_trainer_id, FLAGS_with_cost, FLAGS_parallel_nn);
-  options.passCount = within("num_passes", FLAGS_num_passes, 1);
+  if (given.contains("num_passes")) options.passCount = within("num_passes", FLAGS_num_passes, 1);
   options.carriesState = FLAGS_prev_batch_state;
   options.feedData = FLAGS_feed_data;
   if (given.contains("beam_size")) options.beamSize = within("beam_size", FLAGS_beam_size, 1);

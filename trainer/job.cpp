@@ -58,6 +58,8 @@ Job combine(const Options& options, const ConfigFile& file, Console& console) {
   require(!job.saveDir.empty(), "{}: save_dir is empty", file.placeOf("save_dir"));
   require(job.startPass >= 0, "{}: start_pass is {}; expected 0 or more",
           file.placeOf("start_pass"), job.startPass);
+  require(job.passCount() > 0, "{}: num_passes is {}; expected 1 or more",
+          file.placeOf("num_passes"), job.passCount());
   require(config.opt_config().batch_size() > 0, "{}: batch_size is {}; expected 1 or more",
           file.placeOf("opt_config"), config.opt_config().batch_size());
   return job;
@@ -89,6 +91,8 @@ void checkPredictFile(const std::string& path, const ModelConfig& model) {
 }
 
 }  // namespace
+
+int Job::passCount() const { return options.passCount.value_or(file.config().num_passes()); }
 
 bool Job::hasTestData() const { return file.config().has_test_data_config(); }
 

@@ -24,6 +24,8 @@ struct Job {
 
   /// The seed of a run that continues no other.
   uint64_t seed() const { return options.seed.value_or(1); }
+  /// The flag's, or else the config's.
+  int passCount() const;
   bool hasTestData() const;
 
   /// With its parameters at zero. Every job but the test needs one that can learn.

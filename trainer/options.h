@@ -26,7 +26,8 @@ struct Options {
   std::optional<std::string> initModelPath;
   MissingParameter missingParameter = MissingParameter::Fail;
   std::optional<int> startPass;
-  int passCount = 0;
+  bool resume = false;
+  std::optional<int> passCount;
   std::optional<uint64_t> seed;
   bool carriesState = false;
 
@@ -34,6 +35,8 @@ struct Options {
   int savingPeriod = 1;
   int savingPeriodByBatches = 0;
   bool saveOnlyOne = false;
+  /// The fields of a TrainerConfig that flags replace, in protobuf's binary format.
+  std::string overrides;
 
   int testPeriod = 0;
   int averageTestPeriod = 0;
@@ -47,6 +50,8 @@ struct Options {
   std::string predictFile;
   int logPeriod = 0;
   int dotPeriod = 0;
+  /// Unset, there is a bar if the log goes to a terminal.
+  std::optional<bool> progressBar;
   int parameterStatsPeriod = 0;
   bool showLayerStats = false;
   bool logClipping = false;

@@ -28,21 +28,21 @@ void visitSavedPasses(const Job& job, const ModelVisitor& visit) {
   require(options.testPass >= 0,
           "no model to test; expected --init_model_path, --model_list or --test_pass");
   int count = 0;
-  for (int pass = options.testPass; pass < options.passCount; ++pass) {
+  for (int pass = options.testPass; pass < job.passCount(); ++pass) {
     if (!isDue(pass, options.savingPeriod)) continue;
     const fs::path folder = passFolder(job.saveDir, pass);
     if (options.waitForPasses) waitFor(folder);
     require(isWhole(folder),
             "{} is absent or incomplete; the passes to test end before "
             "--num_passes, which is {}",
-            folder.string(), options.passCount);
+            folder.string(), job.passCount());
     visit(pass, folder);
     ++count;
   }
   require(count > 0,
           "no pass to test: none from --test_pass={} and below --num_passes={} is a multiple of "
           "--saving_period={}",
-          options.testPass, options.passCount, options.savingPeriod);
+          options.testPass, job.passCount(), options.savingPeriod);
 }
 
 void visitModels(const Job& job, const ModelVisitor& visit) {

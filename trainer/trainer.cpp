@@ -31,9 +31,9 @@ std::optional<Tester> testerOf(const Job& job, uint64_t seed, Learner& learner) 
 }
 
 int endPassOf(const Job& job) {
-  require(job.options.passCount <= std::numeric_limits<int>::max() - job.startPass,
-          "{} passes from pass {} are too many to number", job.options.passCount, job.startPass);
-  return job.startPass + job.options.passCount;
+  require(job.passCount() <= std::numeric_limits<int>::max() - job.startPass,
+          "{} passes from pass {} are too many to number", job.passCount(), job.startPass);
+  return job.startPass + job.passCount();
 }
 
 std::unique_ptr<StateReader> openState(const StartingPoint& start) {
