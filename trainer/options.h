@@ -52,6 +52,8 @@ struct Options {
   int dotPeriod = 0;
   /// Unset, there is a bar if the log goes to a terminal.
   std::optional<bool> progressBar;
+  /// A flag asks for the lines that the bar would replace.
+  bool wantsBatchLines = false;
   int parameterStatsPeriod = 0;
   bool showLayerStats = false;
   bool logClipping = false;
