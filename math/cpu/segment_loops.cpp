@@ -1,4 +1,4 @@
-// The vectorised forms of the kernels that run down the rows of segments.
+// The vectorised forms of the kernels that run down the rows of sequences.
 
 #include "math/cpu/tuned_kernels.h"
 #include "math/kernels/indexing.h"
@@ -123,6 +123,26 @@ void maxOfRows(const MaxOfSegment& kernel, int64_t begin, int64_t end) {
   runInBands(kernel, begin, end);
 }
 
+/// Takes all its bands of a row at once, so that it reads memory in order.
+void scatterRows(const ScatterAddRows& given, int64_t begin, int64_t end) {
+  const ScatterAddRows kernel = given;
+  const Floats floats;
+  constexpr int64_t kLanes = hn::MaxLanes(floats);
+  const int64_t last = HWY_MIN(end * kColumnsTogether, kernel.table.cols);
+  for (int64_t row = 0; row < kernel.rows; ++row) {
+    const int64_t id = *kernel.ids[row];
+    if (id < 0) continue;
+    const float* values = kernel.values[row];
+    float* sums = kernel.table[id];
+    int64_t j = begin * kColumnsTogether;
+    for (; j + kLanes <= last; j += kLanes) {
+      hn::StoreU(hn::Add(hn::LoadU(floats, sums + j), hn::LoadU(floats, values + j)), floats,
+                 sums + j);
+    }
+    for (; j < last; ++j) sums[j] += values[j];
+  }
+}
+
 /// Sums in doubles, as the plain form does.
 HWY_INLINE float sumOf(const float* values, int64_t count) {
   const hn::ScalableTag<double> doubles;
@@ -183,6 +203,7 @@ namespace {
 HWY_EXPORT(sumRows);
 HWY_EXPORT(spreadRows);
 HWY_EXPORT(maxOfRows);
+HWY_EXPORT(scatterRows);
 HWY_EXPORT(reduceColumn);
 
 void tuned(const SumSegment& kernel, int64_t begin, int64_t end) {
@@ -197,12 +218,18 @@ void tuned(const MaxOfSegment& kernel, int64_t begin, int64_t end) {
   HWY_DYNAMIC_DISPATCH(maxOfRows)(kernel, begin, end);
 }
 
+void tuned(const ScatterAddRows& kernel, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(scatterRows)(kernel, begin, end);
+}
+
 void tuned(const ReduceWithinSequences& kernel, int64_t begin, int64_t end) {
   HWY_DYNAMIC_DISPATCH(reduceColumn)(kernel, begin, end);
 }
 
 const bool kTuned = tuneKernel<SumSegment, tuned>() && tuneKernel<SpreadOverSegment, tuned>() &&
-                    tuneKernel<MaxOfSegment, tuned>() && tuneKernel<ReduceWithinSequences, tuned>();
+                    tuneKernel<MaxOfSegment, tuned>() &&
+                    tuneKernel<ReduceWithinSequences, tuned>() &&
+                    tuneKernel<ScatterAddRows, tuned>();
 
 }  // namespace
 }  // namespace paddle

@@ -280,6 +280,7 @@ std::vector<Tensor> segmentResults(Device& device) {
   const Tensor spread = Tensor::empty(device, values.shape());
   spreadOverSegments(sums, segments, spread);
   spreadOverSegments(sums, segments, addTo(spread));
+  scatterAddRows(values.rowRange(0, 4), Tensor::of(Offsets{3, -1, 0, 3}).to(device), sums);
   const SegmentMaxima maxima = maxOfSegments(values, segments);
   return {spread,
           sums,
