@@ -61,6 +61,10 @@ class LayerType:
     ROW_CONV_LAYER = "row_conv"
     BLOCK_EXPAND = "blockexpand"
 
+    RECURRENT_LAYER = "recurrent"
+    LSTMEMORY = "lstmemory"
+    GRUMEMORY = "gated_recurrent"
+
     POOLING_MAX = "max"
     POOLING_AVG = "average"
     SEQUENCE_LAST_INSTANCE = "seqlastins"
