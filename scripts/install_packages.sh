@@ -9,7 +9,7 @@ packages=(
   libboost-iostreams-dev libarchive-dev zlib1g-dev libxxhash-dev librandom123-dev
   python3-dev python3-numpy pybind11-dev
   libgtest-dev libgmock-dev libbenchmark-dev python3-pytest graphviz
-  dataset-fashion-mnist pocketsphinx-en-us
+  dataset-fashion-mnist pocketsphinx-en-us wordnet-base
   "$@"
 )
 
