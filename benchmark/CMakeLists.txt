@@ -2,3 +2,6 @@ find_package(benchmark REQUIRED)
 
 add_executable(kernel_benchmark kernel_benchmark.cpp)
 target_link_libraries(kernel_benchmark PRIVATE paddle benchmark::benchmark_main)
+
+add_executable(table_benchmark table_benchmark.cpp)
+target_link_libraries(table_benchmark PRIVATE paddle)

@@ -2,8 +2,8 @@
 
 #include <glog/logging.h>
 
-#include <algorithm>
 #include <bit>
+#include <cstring>
 #include <limits>
 
 #include "math/kernels/table_rows.h"
@@ -12,6 +12,7 @@
 namespace paddle {
 namespace {
 
+constexpr int64_t kMostTableRows = std::numeric_limits<uint32_t>::max();
 constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
 
 /// Neighbours stay together, so that two threads seldom write to one cache line.
@@ -54,24 +55,40 @@ RowTerm* listTerms(const RowContribution& contribution, RowShare share, RowTerm*
 
 /// Returns the distinct rows of the terms, and makes each term name its row's place among those.
 Tensor numberRows(std::span<RowTerm> terms) {
-  constexpr uint32_t kFree = std::numeric_limits<uint32_t>::max();
-  CHECK_LT(terms.size(), kFree);
-  thread_local std::vector<uint32_t> hashTable;
-  hashTable.assign(std::bit_ceil(3 * terms.size() + 2), kFree);
-  uint32_t* const places = hashTable.data();
-  const uint64_t mask = hashTable.size() - 1;
-  const int shift = std::countl_zero(mask);
+  // A free slot is all zeros.
+  struct Slot {
+    uint32_t rowPlusOne;
+    uint32_t place;
+  };
+  CHECK_LE(terms.size(), kMostTableRows);
+  thread_local std::vector<Slot> hashTable;
+  const uint64_t mask = std::bit_ceil(2 * terms.size() + 2) - 1;
+  if (hashTable.size() <= mask) hashTable.resize(mask + 1);
+  Slot* const slots = hashTable.data();
+  std::memset(slots, 0, (mask + 1) * sizeof(Slot));
+  const auto homeOf = [shift = std::countl_zero(mask)](int64_t row) {
+    return static_cast<uint64_t>(row) * kGoldenRatio >> shift;
+  };
 
   const Tensor distinct = Tensor::empty(cpu(), {std::ssize(terms)}, DType::Int64);
   auto* const rows = cpu().data<int64_t>(distinct);
   uint32_t count = 0;
-  for (RowTerm& term : terms) {
-    const int64_t row = rows[count] = term.row;  // so that a free slot matches
-    uint64_t slot = static_cast<uint64_t>(row) * kGoldenRatio >> shift;
-    while (rows[std::min(places[slot], count)] != row) slot = (slot + 1) & mask;
-    const uint32_t place = std::min(places[slot], count);
-    term.row = places[slot] = place;
-    count += static_cast<uint32_t>(place == count);
+  for (size_t i = 0; i < terms.size(); ++i) {
+    constexpr size_t kTermsAhead = 16;
+    if (i + kTermsAhead < terms.size())
+      __builtin_prefetch(slots + homeOf(terms[i + kTermsAhead].row));
+    const int64_t row = terms[i].row;
+    CHECK(row < kMostTableRows);
+    const auto key = static_cast<uint32_t>(row + 1);
+    const auto holdsAnother = [key](uint64_t held) { return held * (held ^ key) != 0; };
+    uint64_t at = homeOf(row);
+    while (holdsAnother(slots[at].rowPlusOne)) at = (at + 1) & mask;
+    const auto isNew = static_cast<uint32_t>(slots[at].rowPlusOne == 0);
+    const uint32_t place = slots[at].place | (count & -isNew);
+    slots[at] = {key, place};
+    terms[i].row = place;
+    rows[count] = row;
+    count += isNew;
   }
   return distinct.rowRange(0, count);
 }

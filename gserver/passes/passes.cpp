@@ -11,6 +11,7 @@ void fuse(Graph& graph, const Device& device) {
   fuseSoftmaxWithCrossEntropy(graph);
   fuseConvolutionEpilogues(graph);
   fuseBatchNormTails(graph);
+  fuseLookupsIntoConcats(graph);
   fuseElementwiseChains(graph);
   fuseRecurrentProjections(graph);
   pairDirections(graph);

@@ -16,6 +16,8 @@ void fuseSoftmaxWithCrossEntropy(Graph& graph);
 void fuseConvolutionEpilogues(Graph& graph);
 /// Batch normalisation takes over the element-wise steps after it: shift, residual sum, activation.
 void fuseBatchNormTails(Graph& graph);
+/// A concatenation looks up the embeddings that only it reads, all in one step and with no copy.
+void fuseLookupsIntoConcats(Graph& graph);
 /// A chain of element-wise steps, such as bias and activation, becomes one formula.
 void fuseElementwiseChains(Graph& graph);
 /// A recurrent layer takes over the product before it, and computes it just ahead of each step.

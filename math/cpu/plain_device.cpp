@@ -129,7 +129,14 @@ void PlainDevice::multiply(const Factor& left, const Factor& right, const Target
 
 void PlainDevice::checkIds(const Tensor& ids, int64_t least, int64_t most) {
   const auto* first = data<int64_t>(ids);
+  // A sign bit, with no branch: nearly every batch ends here.
+  uint64_t outside = 0;
+#pragma GCC unroll 4
   for (int64_t row = 0; row < ids.rows(); ++row) {
+    const auto id = static_cast<uint64_t>(first[row * ids.rowStride()]);
+    outside |= (id - least) | (most - id);
+  }
+  for (int64_t row = 0; outside >> 63 != 0 && row < ids.rows(); ++row) {
     const int64_t id = first[row * ids.rowStride()];
     require(id >= least && id <= most, "row {} of the batch has the id {}; expected {} to {}", row,
             id, least, most);

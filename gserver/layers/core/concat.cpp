@@ -1,52 +1,69 @@
+#include "gserver/layers/core/concat.h"
+
 #include "gserver/layers/core/projections.h"
 #include "gserver/layers/core/run_on.h"
 #include "gserver/layers/definition.h"
+#include "math/cpu/threads.h"
+#include "math/lanes.h"
 
 namespace paddle {
+
+void Concat::append(int64_t size) { parts_.push_back({width(), width() + size}); }
+
+void Concat::lookUp(int part, int tableOperand, std::string place) {
+  parts_[part].table = tableOperand;
+  parts_[part].place = std::move(place);
+}
+
+std::vector<Tensor> Concat::forward(Forward& call) const {
+  const Tensor& output = call.newOutput(width());
+  std::vector<Tensor> ids(parts_.size());
+  for (int i = 0; i < std::ssize(parts_); ++i) {
+    if (parts_[i].table == 0) continue;
+    ids[i] = call[i];
+    inContext(parts_[i].place, [&] { checkIds(ids[i], -1, call[parts_[i].table].rows() - 1); });
+  }
+  // Each part may be too small for two threads, so they split the rows once for all parts.
+  constexpr int64_t kWorkPerRowOfPart = 32;
+  const int64_t work = output.size() + output.rows() * std::ssize(parts_) * kWorkPerRowOfPart;
+  const int lanes = output.rows() < 2 ? 1 : std::min(mostLanes(output.device()), threadsFor(work));
+  runLanes(lanes, [&](int lane) {
+    const auto own = [&](const Tensor& tensor) {
+      return tensor.rowRange(output.rows() * lane / lanes, output.rows() * (lane + 1) / lanes);
+    };
+    for (int i = 0; i < std::ssize(parts_); ++i) {
+      const Tensor place = parts_[i].of(own(output));
+      ids[i] ? gatherRows(call[parts_[i].table], own(ids[i]), place) : copy(own(call[i]), place);
+    }
+  });
+  return ids;
+}
+
+void Concat::backward(const std::vector<Tensor>& ids, Backward& call) const {
+  for (int i = 0; i < std::ssize(parts_); ++i) {
+    const Part& part = parts_[i];
+    if (!ids[i] && call.wants(i)) copy(part.of(call.outputGradient), call.gradient(i));
+    if (ids[i] && call.wants(part.table)) {
+      call.gradients[part.table]->addRows({part.of(call.outputGradient), ids[i]});
+    }
+  }
+}
+
 namespace {
 
-/// The inputs side by side. For images of one size that stacks their channels.
-class Concat final : public LayerWith<NoMemo> {
- public:
-  Reach reach() const override { return Reach::Row; }
-
-  static void infer(Inference& layer) {
-    const ValueShape& first = layer.inputs.front();
-    bool stacksImages = first.height > 0;
-    for (int i = 0; i < layer.inputCount(); ++i) {
-      const ValueShape& input = layer.dense(i);
-      layer.output.size += input.size;
-      stacksImages = stacksImages && input.height == first.height && input.width == first.width;
-    }
-    if (!stacksImages) return;
-    layer.output.height = first.height;
-    layer.output.width = first.width;
-    layer.output.channels = layer.output.size / (first.height * first.width);
+void inferConcat(Inference& layer) {
+  const ValueShape& first = layer.inputs.front();
+  bool stacksImages = first.height > 0;
+  for (int i = 0; i < layer.inputCount(); ++i) {
+    const ValueShape& input = layer.dense(i);
+    layer.output.size += input.size;
+    stacksImages = stacksImages && input.height == first.height && input.width == first.width;
   }
-
-  /// Adds room for one more operand.
-  void append(int64_t size) { starts_.push_back(starts_.back() + size); }
-  int64_t startOf(int operand) const { return starts_[operand]; }
-
-  NoMemo forward(Forward& call) const override {
-    const Tensor& output = call.newOutput(starts_.back());
-    for (int i = 0; i < std::ssize(call.operands); ++i) copy(call[i], part(output, i));
-    return {};
-  }
-
-  void backward(const NoMemo& /*memo*/, Backward& call) const override {
-    for (int i = 0; i < std::ssize(call.gradients); ++i) {
-      if (call.wants(i)) copy(part(call.outputGradient, i), call.gradient(i));
-    }
-  }
-
- private:
-  Tensor part(const Tensor& whole, int input) const {
-    return whole.columnRange(starts_[input], starts_[input + 1]);
-  }
-
-  std::vector<int64_t> starts_ = {0};
-};
+  if (!stacksImages) return;
+  layer.output.height = first.height;
+  layer.output.width = first.width;
+  layer.output.channels = layer.output.size / (first.height * first.width);
+}
 
 ValueId lowerConcat(const Inference& layer, Lowering& graph) {
   auto step = std::make_shared<Concat>();
@@ -64,7 +81,7 @@ const bool kRegistered = registerLayer({
     .aliases = {"mkldnn_concat"},
     .mostInputs = kAnyNumber,
     .hasActivation = true,
-    .infer = Concat::infer,
+    .infer = inferConcat,
     .lower = lowerConcat,
 });
 

@@ -2,27 +2,13 @@
 
 #include "gserver/layers/core/column_weights.h"
 #include "gserver/layers/core/matrix_product.h"
+#include "gserver/layers/core/table_lookup.h"
 #include "gserver/layers/sequence/windows.h"
 #include "gserver/layers/weights_first.h"
 #include "utils/logging.h"
 
 namespace paddle {
 namespace {
-
-/// Row `id` of the table that is operand 1, for each id of operand 0. The memo is the ids.
-class TableLookup final : public LayerWith<Tensor> {
- public:
-  Reach reach() const override { return Reach::Row; }
-
-  Tensor forward(Forward& call) const override {
-    gatherRows(call[1], call[0], call.newOutput(call[1].cols()));
-    return call[0];
-  }
-
-  void backward(const Tensor& ids, Backward& call) const override {
-    if (call.wants(1)) call.gradients[1]->addRows({call.outputGradient, ids});
-  }
-};
 
 /// Ranges of the operand's columns, side by side.
 class ColumnRanges final : public LayerWith<NoMemo> {

@@ -1,0 +1,174 @@
+// The tuned forms of the kernels that visit a table's rows in no order. They ask for each row well
+// before they need it, and are compiled apart for the narrow widths that tables usually have.
+
+#include <algorithm>
+#include <type_traits>
+
+#include "math/cpu/tuned_kernels.h"
+#include "math/kernels/row_moves.h"
+#include "math/kernels/sparse.h"
+#include "math/kernels/table_rows.h"
+
+// Highway includes this file again for each instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "math/cpu/table_kernels.cpp"
+// clang-format off
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace paddle::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr int kLanes = hn::MaxLanes(hn::ScalableTag<float>());
+constexpr int64_t kFloatsPerLine = 16;
+/// About as many cache misses as a core can wait for at once.
+constexpr int64_t kRowsAhead = 24;
+
+template <int64_t kWidth>
+using Fixed = std::integral_constant<int64_t, kWidth>;
+
+/// Calls `run` with the width as a constant, if it is a usual one, or else as it is.
+template <class Run>
+HWY_INLINE void withWidth(int64_t width, const Run& run) {
+  if (width == 1) return run(Fixed<1>());
+  if (width == 2) return run(Fixed<2>());
+  if (width == 8) return run(Fixed<8>());
+  if (width == 16) return run(Fixed<16>());
+  run(width);
+}
+
+/// Covers the columns with whole vectors and then ever shorter ones: `visit(tag, column)`.
+template <int kCount = kLanes, class Visit>
+HWY_INLINE void forEachVector(int64_t width, const Visit& visit, int64_t col = 0) {
+  if constexpr (kCount == kLanes) {
+#pragma GCC unroll 2
+    for (; col + kCount <= width; col += kCount) visit(hn::ScalableTag<float>(), col);
+  } else if (col + kCount <= width) {
+    visit(hn::CappedTag<float, kCount>(), col);
+    col += kCount;
+  }
+  if constexpr (kCount > 1) forEachVector<kCount / 2>(width, visit, col);
+}
+
+/// The processor fetches the rest of a long row by itself.
+HWY_INLINE void prefetchRow(const float* row, int64_t width) {
+  const int64_t last = std::min(width, 8 * kFloatsPerLine) - 1;
+  for (int64_t col = 0; col <= last; col += kFloatsPerLine) __builtin_prefetch(row + col);
+  if (last > 1) __builtin_prefetch(row + last);
+}
+
+HWY_INLINE void copyRow(const float* from, float* to, int64_t width) {
+  forEachVector(width, [&](auto tag, int64_t col)
+                           HWY_ATTR { hn::StoreU(hn::LoadU(tag, from + col), tag, to + col); });
+}
+
+HWY_INLINE void addRow(float weight, const float* from, float* to, int64_t width) {
+  forEachVector(width, [&](auto tag, int64_t col) HWY_ATTR {
+    const auto sum =
+        hn::MulAdd(hn::Set(tag, weight), hn::LoadU(tag, from + col), hn::LoadU(tag, to + col));
+    hn::StoreU(sum, tag, to + col);
+  });
+}
+
+void gatherRows(const GatherRows& kernel, int64_t begin, int64_t end) {
+  withWidth(kernel.table.cols, [&](auto width) HWY_ATTR {
+    const auto [table, result, ids, adds] = kernel;
+    int64_t asked = begin;
+    for (int64_t row = begin; row < end; ++row) {
+      for (; asked < std::min(row + kRowsAhead, end); ++asked) {
+        prefetchRow(table[std::max<int64_t>(*ids[asked], 0)], width);
+      }
+      const int64_t id = *ids[row];
+      if (id < 0) {
+        if (!adds) std::fill_n(result[row], int64_t{width}, 0.F);
+      } else if (adds) {
+        addRow(1, table[id], result[row], width);
+      } else {
+        copyRow(table[id], result[row], width);
+      }
+    }
+  });
+}
+
+/// These rows have usually just been read.
+void putRows(const PutRows<float>& kernel, int64_t begin, int64_t end) {
+  withWidth(kernel.values.cols, [&](auto width) HWY_ATTR {
+    const auto [values, destination, rows] = kernel;
+    for (int64_t row = begin; row < end; ++row) copyRow(values[row], destination[rows[row]], width);
+  });
+}
+
+void addRowTerms(const AddRowTerms& kernel, int64_t firstBand, int64_t endBand) {
+  const int64_t col = firstBand * kColumnsTogether;
+  withWidth(std::min(endBand * kColumnsTogether, kernel.sums.cols) - col, [&](auto width) HWY_ATTR {
+    const auto [values, sums, terms, count] = kernel;
+    for (int64_t i = 0; i < count; ++i) {
+      if (2 * width >= kFloatsPerLine && i + kRowsAhead < count) {
+        prefetchRow(values[terms[i + kRowsAhead].source] + col, width);
+      }
+      addRow(terms[i].weight, values[terms[i].source] + col, sums[terms[i].row] + col, width);
+    }
+  });
+}
+
+void multiplySparse(const MultiplySparse& kernel, int64_t begin, int64_t end) {
+  withWidth(kernel.right.cols, [&](auto width) HWY_ATTR {
+    const auto [left, right, product, adds] = kernel;
+    const int64_t lastEntry = left.offsets[end] - 1;
+    for (int64_t row = begin; row < end; ++row) {
+      // Of a fixed width, the compiler keeps a local sum in registers.
+      constexpr bool kIsFixed = !std::is_integral_v<decltype(width)>;
+      float local[kFloatsPerLine];
+      float* const sums = kIsFixed ? local : product[row];
+      if (!adds) std::fill_n(sums, int64_t{width}, 0.F);
+      if (adds && kIsFixed) copyRow(product[row], sums, width);
+      for (int64_t entry = left.offsets[row], stop = left.offsets[row + 1]; entry < stop; ++entry) {
+        prefetchRow(right[left.columns[std::min(entry + 2 * kRowsAhead, lastEntry)]], width);
+        const float weight = left.values == nullptr ? 1 : left.values[entry];
+        addRow(weight, right[left.columns[entry]], sums, width);
+      }
+      if (kIsFixed) copyRow(sums, product[row], width);
+    }
+  });
+}
+
+}  // namespace
+}  // namespace paddle::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace paddle {
+namespace {
+
+HWY_EXPORT(gatherRows);
+HWY_EXPORT(putRows);
+HWY_EXPORT(addRowTerms);
+HWY_EXPORT(multiplySparse);
+
+void runTuned(const GatherRows& kernel, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(gatherRows)(kernel, begin, end);
+}
+
+void runTuned(const PutRows<float>& kernel, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(putRows)(kernel, begin, end);
+}
+
+void runTuned(const AddRowTerms& kernel, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(addRowTerms)(kernel, begin, end);
+}
+
+void runTuned(const MultiplySparse& kernel, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(multiplySparse)(kernel, begin, end);
+}
+
+const bool kRegistered[] = {
+    tuneKernel<GatherRows, runTuned>(), tuneKernel<PutRows<float>, runTuned>(),
+    tuneKernel<AddRowTerms, runTuned>(), tuneKernel<MultiplySparse, runTuned>()};
+
+}  // namespace
+}  // namespace paddle
+#endif

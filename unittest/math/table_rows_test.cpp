@@ -1,0 +1,82 @@
+#include "math/table_rows.h"
+
+#include "math/primitives.h"
+#include "math/row_moves.h"
+#include "unittest/math/instruction_sets.h"
+#include "unittest/support.h"
+
+namespace paddle::test {
+namespace {
+
+constexpr int64_t kTableRows = 200;
+constexpr int64_t kIds = 70;
+
+/// Its rows lie apart, as those of a table do.
+Tensor gappedOn(Device& device, int64_t rows, int64_t width, uint64_t seed) {
+  return randomTensor({rows, width + 3}, seed).to(device).columnRange(1, width + 1);
+}
+
+Tensor idsOn(Device& device, int64_t least) {
+  std::vector<int64_t> ids(kIds, least);
+  for (int64_t i = 1; i < kIds; ++i) ids[i] = static_cast<int64_t>(Random(1).below(kTableRows, i));
+  return Tensor::of(ids).to(device);
+}
+
+SparseRows patternOn(Device& device) {
+  return {Ragged({0, 0, 60, 61, kIds}).to(device), idsOn(device, 0),
+          randomTensor({kIds, 1}, 2).to(device), kTableRows};
+}
+
+std::vector<RowContribution> contributionsOn(Device& device, int64_t width) {
+  return {{gappedOn(device, kIds, width, 3), idsOn(device, -1)},
+          {.values = gappedOn(device, 4, width, 4), .pattern = patternOn(device)}};
+}
+
+std::vector<Tensor> resultsOn(Device& device, int64_t width) {
+  const Tensor table = gappedOn(device, kTableRows, width, 5);
+  std::vector<Tensor> results;
+  for (const Write write : {Write::Assign, Write::Add}) {
+    gatherRows(table, idsOn(device, -1),
+               {results.emplace_back(gappedOn(device, kIds, width, 6)), write});
+    for (const SparseRows& left : {patternOn(device), patternOn(device).with({})}) {
+      multiplySparse(left, table, {results.emplace_back(gappedOn(device, 4, width, 7)), write});
+    }
+  }
+  const auto [rows, sums] = sumRows(contributionsOn(device, width));
+  putRows(sums, rows, results.emplace_back(table));
+  return results;
+}
+
+TEST(TableRows, TunedKernelsAgreeWithThePlainOnes) {
+  for (const int64_t width : {1, 2, 3, 8, 16, 31, 150}) {
+    const std::vector<Tensor> want = resultsOn(isolatedDevice(), width);
+    forEachInstructionSet([&] {
+      const std::vector<Tensor> got = resultsOn(cpu(), width);
+      for (size_t i = 0; i < want.size(); ++i)
+        EXPECT_TRUE(allClose(got[i], want[i])) << width << " " << i;
+    });
+  }
+}
+
+TEST(TableRows, SharesHoldEachRowOnceWithItsWholeSum) {
+  Gradient whole(cpu(), {kTableRows, 5});
+  for (const RowContribution& each : contributionsOn(cpu(), 5)) whole.addRows(each);
+  const Tensor joined = Tensor::zeros(cpu(), {kTableRows, 5});
+  for (int share = 0; share < 3; ++share) {
+    const auto [rows, sums] = sumRows(whole.rowContributions(), {share, 3});
+    EXPECT_GT(rows.rows(), 0);
+    EXPECT_TRUE(allClose(takeRows(joined, rows), Tensor::zeros(cpu(), sums.shape()), 0));
+    putRows(sums, rows, joined);
+  }
+  EXPECT_TRUE(allClose(joined, whole.sum()));
+}
+
+TEST(TableRows, StampsOutliveTheRangeOfTheirClock) {
+  const Tensor stamps = Tensor::zeros(cpu(), {3, 1});
+  renewStamps(stamps, Tensor::of<int64_t>({2}), 0xFFFFFFFE);
+  EXPECT_THAT(renewStamps(stamps, Tensor::of<int64_t>({2, 0}), 5).toVector<float>(),
+              ElementsAre(7, 5));
+}
+
+}  // namespace
+}  // namespace paddle::test
