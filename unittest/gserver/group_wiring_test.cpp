@@ -134,8 +134,7 @@ TEST(GroupWiring, DoesNotFeedWhatIsGenerated) {
   expectErrors(
       kSearch,
       {{"sub_models", R"(input_layer_names: "text" sub_models)", "but a group makes it"},
-       {"beam_size: 3", "beam_size: 0", "beam_size is 0; expected 1 or more"},
-       {"beam_size: 3", "beam_size: 6", "at most the number of tokens, 5"},
+       {"beam_size: 3", "beam_size: 0", "beam_size is 0; expected 1 to 4096"},
        {"max_num_frames: 4", "", "max_num_frames is 0"},
        {R"(eos_layer_name: "end")", R"(eos_layer_name: "next")", "a layer that gives ids"},
        {"memories", R"(in_links { layer_name: "x" link_name: "y" } memories)", "only static"},
