@@ -4,6 +4,7 @@
 #include "parameter/mapped_file.h"
 #include "parameter/model_forms.h"
 #include "parameter/parameter_file.h"
+#include "parameter/weight_pattern.h"
 #include "proto/trainer_config.pb.h"
 #include "utils/atomic_write.h"
 #include "utils/error.h"
@@ -68,10 +69,14 @@ class MergedModel : public StoredModel {
   }
 
   void skipParameter(const ParameterConfig& parameter, Bytes& rest) const {
-    require(!parameter.is_sparse(), "{} holds it as a sparse matrix; expected a dense one", path_);
     const ParameterHeader header = readParameterHeader(readerOf(rest), path_, parameter.size());
     header.requireValuesIn(rest.size(), path_);
     rest = rest.subspan(header.count * header.bytesPerValue);
+    const uint64_t indices = WeightPattern::storedIndexCount(parameter);
+    require(indices <= rest.size() / sizeof(int32_t),
+            "{} is cut short: it holds {} indices; expected {}", path_,
+            rest.size() / sizeof(int32_t), indices);
+    rest = rest.subspan(indices * sizeof(int32_t));
   }
 
   std::string path_;

@@ -4,6 +4,8 @@
 #include "parameter/model_forms.h"
 #include "parameter/parameter_file.h"
 #include "parameter/state_file.h"
+#include "parameter/structure_entries.h"
+#include "parameter/weight_pattern.h"
 #include "proto/trainer_config.pb.h"
 #include "utils/atomic_write.h"
 #include "utils/error.h"
@@ -39,7 +41,12 @@ class ModelFile : public StoredModel {
   ParameterList load(const ParameterList& wanted) const override {
     const ParameterMatch match = matchParameters(wanted, *this, entries_.path());
     for (const auto& [name, parameter] : match.held) {
+      WeightPattern* pattern = parameter->pattern();
+      if (pattern != nullptr && !pattern->isCompacted()) readPattern(*parameter, entries_);
       entries_.readTensor(entryOf(name), parameter->value());
+      if (pattern != nullptr && pattern->isCompacted()) {
+        pattern->compact(parameter->value().toVector<float>());
+      }
     }
     return match.absent;
   }
@@ -62,6 +69,8 @@ void saveModelFile(const fs::path& path, const TrainerConfig& config,
     entries.writeText(kConfigEntry, config.SerializeAsString());
     for (const auto& parameter : parameters) {
       entries.writeTensor(entryOf(parameter->name()), parameter->value());
+      if (WeightPattern::storedIndexCount(parameter->config()) > 0)
+        writePattern(*parameter, entries);
     }
     entries.close();
   });

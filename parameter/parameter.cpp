@@ -5,6 +5,7 @@
 #include "math/primitives.h"
 #include "parameter/row_table.h"
 #include "parameter/tensor_bytes.h"
+#include "parameter/weight_pattern.h"
 #include "proto/parameter_config.pb.h"
 #include "utils/error.h"
 
@@ -40,7 +41,9 @@ Tensor carve(const std::vector<Parameter*>& parameters, Device& device,
 }  // namespace
 
 Parameter::Parameter(const ParameterConfig& config)
-    : config_(std::make_shared<const ParameterConfig>(config)) {}
+    : config_(std::make_shared<const ParameterConfig>(config)) {
+  if (config.is_sparse()) pattern_ = std::make_shared<WeightPattern>(config);
+}
 
 const std::string& Parameter::name() const { return config_->name(); }
 bool Parameter::isStatic() const { return config_->is_static(); }
@@ -51,6 +54,7 @@ int64_t Parameter::size() const {
 
 Shape Parameter::shape() const {
   if (table_) return value().shape();
+  if (pattern_ && !pattern_->isCompacted()) return {1, size()};
   const auto rows = static_cast<int64_t>(config_->dims_size() == 2 ? config_->dims(0) : 1);
   return {rows, size() / rows};
 }
@@ -79,6 +83,7 @@ void Parameter::resizeTable(int64_t rows) {
 
 void Parameter::randomize(const Random& random) {
   const Random own = random.fork(name());
+  if (pattern_) pattern_->draw(own.fork("pattern"));
   const auto mean = static_cast<float>(config_->initial_mean());
   const auto spread = static_cast<float>(config_->initial_std());
   const bool isUniform = config_->initial_strategy() == PARAMETER_INIT_UNIFORM;

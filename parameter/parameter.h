@@ -12,6 +12,7 @@ namespace paddle {
 
 class ParameterConfig;
 class RowTable;
+class WeightPattern;
 
 /// A named weight with its gradient. Layers that name the same parameter share this one object.
 class Parameter {
@@ -23,8 +24,10 @@ class Parameter {
   int64_t size() const;
   /// Never trained: it has no gradient and no optimizer state.
   bool isStatic() const;
-  /// A matrix if the config gives two dims, else one row.
+  /// A matrix if the config gives two dims and all its entries are stored, else one row.
   Shape shape() const;
+  /// Null unless the config says `is_sparse`.
+  WeightPattern* pattern() const { return pattern_.get(); }
 
   /// For a table, a view whose rows lie apart, and which does not keep it alive.
   const Tensor& value() const;
@@ -47,6 +50,7 @@ class Parameter {
 
  private:
   std::shared_ptr<const ParameterConfig> config_;
+  std::shared_ptr<WeightPattern> pattern_;
   Tensor value_;
   std::shared_ptr<RowTable> table_;
   Gradient gradient_;

@@ -3,6 +3,7 @@
 #include <climits>
 
 #include "parameter/tensor_bytes.h"
+#include "parameter/weight_pattern.h"
 #include "utils/error.h"
 #include "utils/files.h"
 
@@ -33,6 +34,15 @@ std::vector<float> inRowOrder(const std::vector<float>& byColumn, const Shape& s
     }
   }
   return byRow;
+}
+
+void takePattern(const Parameter& parameter, std::span<const float> values, const ByteReader& read,
+                 const std::string& path) {
+  WeightPattern& pattern = *parameter.pattern();
+  if (pattern.isCompacted()) return pattern.compact(values);
+  std::vector<int32_t> indices(WeightPattern::storedIndexCount(parameter.config()));
+  indices.resize(read(std::as_writable_bytes(std::span(indices))) / sizeof(int32_t));
+  pattern.setIndices(indices, path);
 }
 
 }  // namespace
@@ -71,10 +81,13 @@ void readParameter(Parameter& parameter, const ByteReader& read, const std::stri
     const ParameterHeader header = readParameterHeader(read, path, parameter.size());
     if (length) header.requireValuesIn(*length - sizeof header, path);
     const auto readNext = std::bind_front(readValues, header, std::cref(read), path);
-    if (header.format == Format::Plain) return fillInPieces(parameter.value(), readNext);
+    if (header.format == Format::Plain && parameter.pattern() == nullptr) {
+      return fillInPieces(parameter.value(), readNext);
+    }
     std::vector<float> values(header.count);
     readNext(0, std::span(values));
-    values = inRowOrder(values, parameter.shape());
+    if (header.format == Format::Transposed) values = inRowOrder(values, parameter.shape());
+    if (parameter.pattern() != nullptr) takePattern(parameter, values, read, path);
     parameter.value().copyFrom(Tensor::borrow(values.data(), parameter.shape()));
   });
 }
@@ -84,6 +97,10 @@ void writeParameter(const Parameter& parameter, File& file) {
                                static_cast<uint64_t>(parameter.size())};
   file.write(std::as_bytes(std::span(&header, 1)));
   streamBytes(parameter.value(), [&](std::span<const std::byte> bytes) { file.write(bytes); });
+  if (WeightPattern::storedIndexCount(parameter.config()) > 0) {
+    const std::vector<int32_t> indices = parameter.pattern()->indices();
+    file.write(std::as_bytes(std::span(indices)));
+  }
 }
 
 void loadParameter(Parameter& parameter, const std::filesystem::path& path) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// One parameter as PaddlePaddle v1 stored it: a header, then the values in memory order.
+// One parameter as PaddlePaddle v1 stored it: a header, then the values in memory order; for a
+// matrix in CSR or CSC, then its indices.
 
 #include <filesystem>
 #include <functional>

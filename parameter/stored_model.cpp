@@ -5,6 +5,7 @@
 #include "parameter/model_forms.h"
 #include "parameter/parameter_file.h"
 #include "parameter/state_file.h"
+#include "parameter/weight_pattern.h"
 #include "proto/trainer_config.pb.h"
 #include "utils/error.h"
 #include "utils/files.h"
@@ -83,8 +84,17 @@ void requireFit(const ParameterConfig& stored, const ParameterConfig& wanted,
   require(stored.size() == wanted.size(), "{} holds {} values; the config expects {}", path,
           stored.size(), wanted.size());
   if (!isMatrix(stored) || !isMatrix(wanted)) return;
-  require(stored.dims(0) == wanted.dims(0), "{} holds {} x {} values; the config expects {} x {}",
-          path, stored.dims(0), stored.dims(1), wanted.dims(0), wanted.dims(1));
+  require(std::ranges::equal(stored.dims(), wanted.dims()),
+          "{} holds {} x {} values; the config expects {} x {}", path, stored.dims(0),
+          stored.dims(1), wanted.dims(0), wanted.dims(1));
+}
+
+void requireSameForm(const ParameterConfig& stored, const ParameterConfig& wanted,
+                     const std::string& path) {
+  const std::string found = WeightPattern::storedForm(stored);
+  const std::string expected = WeightPattern::storedForm(wanted);
+  require(found == expected, "{} holds a {} matrix; the config expects a {} one", path, found,
+          expected);
 }
 
 }  // namespace
@@ -124,8 +134,10 @@ ParameterMatch matchParameters(const ParameterList& wanted, const StoredModel& m
       match.absent.push_back(parameter);
       continue;
     }
-    inContext(describeParameter(parameter->name()),
-              [&] { requireFit(found->second, parameter->config(), path); });
+    inContext(describeParameter(parameter->name()), [&] {
+      if (model.config() != nullptr) requireSameForm(found->second, parameter->config(), path);
+      requireFit(found->second, parameter->config(), path);
+    });
     match.held[parameter->name()] = parameter.get();
   }
   return match;

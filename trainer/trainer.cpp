@@ -6,6 +6,7 @@
 
 #include "gserver/layers/definition.h"
 #include "parameter/state_file.h"
+#include "parameter/structure_entries.h"
 #include "proto/trainer_config.pb.h"
 #include "trainer/carried_state.h"
 #include "trainer/pass_folder.h"
@@ -85,6 +86,7 @@ void Trainer::saveProgress(StateWriter& state) const {
   state.writeInteger("trainer/step", network_.trainingStep());
   report_.save(state);
   if (options_.carriesState && report_.batches() > 0) saveCarriedState(network_.getState(), state);
+  saveStructures(network_.getParameters(), state);
 }
 
 void Trainer::restoreProgress(StateReader& state) {
@@ -98,6 +100,7 @@ void Trainer::restoreProgress(StateReader& state) {
     warnOnce(fmt::format("for pass {}, layer '{}' reports only on the batches from here on", pass_,
                          layer.name()));
   }
+  restoreStructures(network_.getParameters(), state);
   updater_.restore(state);
   if (report_.batches() > 0) restoreCarriedState(state);
 }

@@ -102,6 +102,10 @@ void ModelBuilder::setParameterDefaults(const ParameterConfig& defaults) {
   state_->parameters.setDefaults(defaults);
 }
 
+void ModelBuilder::setStorageRule(std::function<ParameterConfig(const std::string&)> rule) {
+  state_->parameters.setStorageRule(std::move(rule));
+}
+
 void ModelBuilder::declareParameter(const ParameterConfig& parameter) {
   state_->parameters.declare(parameter);
 }

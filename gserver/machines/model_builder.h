@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -30,6 +31,9 @@ class ModelBuilder {
 
   /// Attributes for the parameters made from now on that do not give their own.
   void setParameterDefaults(const ParameterConfig& defaults);
+  /// The rule gives `is_sparse`, `format` and `need_compact` for the parameters made from now on,
+  /// in place of their own. An empty one ends that.
+  void setStorageRule(std::function<ParameterConfig(const std::string& name)> rule);
   /// Makes a parameter ahead of the layers that will name it. Without a size it only gives
   /// attributes, which the first such layer completes.
   void declareParameter(const ParameterConfig& parameter);

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "gserver/machines/layer_names.h"
+#include "parameter/weight_pattern.h"
 #include "utils/error.h"
 #include "utils/logging.h"
 #include "utils/suggest.h"
@@ -75,10 +76,11 @@ void checkValid(const ParameterConfig& parameter) {
   require(parameter.size() >= 1 && parameter.size() <= kLargestParameter,
           "parameter '{}' has size {}; expected 1 to {}", name, parameter.size(),
           kLargestParameter);
-  require(!parameter.is_sparse(), "parameter '{}' is_sparse, which this version cannot run", name);
+  if (parameter.is_sparse() && !parameter.dims().empty()) WeightPattern::check(parameter);
   double product = 1;
   for (const uint64_t length : parameter.dims()) product *= static_cast<double>(length);
-  require(parameter.dims().empty() || product == static_cast<double>(parameter.size()),
+  require(parameter.dims().empty() || parameter.is_sparse() ||
+              product == static_cast<double>(parameter.size()),
           "parameter '{}' has the dims [{}]; expected their product to be its size, {}", name,
           fmt::join(parameter.dims(), ", "), parameter.size());
   require(std::isfinite(parameter.initial_mean()) && std::isfinite(parameter.initial_std()) &&
@@ -92,13 +94,24 @@ void checkValid(const ParameterConfig& parameter) {
 }
 
 void checkSuits(const ParameterConfig& parameter, const ParameterSpec& spec, bool isBias) {
-  require(parameter.size() == spec.size, "parameter '{}' has size {}; this layer needs {}",
-          parameter.name(), parameter.size(), spec.size);
+  require(parameter.is_sparse() || parameter.size() == spec.size,
+          "parameter '{}' has size {}; this layer needs {}", parameter.name(), parameter.size(),
+          spec.size);
   require(isBias || spec.dims.empty() || std::ranges::equal(parameter.dims(), spec.dims),
           "parameter '{}' has the dims [{}]; this layer needs [{}]", parameter.name(),
           fmt::join(parameter.dims(), ", "), fmt::join(spec.dims, ", "));
   require(!spec.isStatistic || parameter.is_static(),
           "parameter '{}' holds running statistics, so it must be static", parameter.name());
+}
+
+bool multipliesBy(const LayerConfig& layer, const LayerInputConfig& input) {
+  return layer.type() == "fc" || layer.type() == "mkldnn_fc" || input.proj_conf().type() == "fc";
+}
+
+void requireDense(const ParameterConfig& parameter) {
+  require(!parameter.is_sparse(),
+          "parameter '{}' is_sparse, which only the weight of an fc layer or projection can be",
+          parameter.name());
 }
 
 }  // namespace
@@ -107,6 +120,18 @@ void ParameterTable::setDefaults(const ParameterConfig& defaults) {
   require(!defaults.has_name() && !defaults.has_size() && defaults.dims().empty(),
           "parameter_defaults cannot give a name, a size or dims");
   defaults_ = defaults;
+}
+
+void ParameterTable::setStorageRule(std::function<ParameterConfig(const std::string&)> rule) {
+  storageRule_ = std::move(rule);
+}
+
+void ParameterTable::applyStorageRule(ParameterConfig& parameter) const {
+  if (!storageRule_) return;
+  parameter.clear_is_sparse();
+  parameter.clear_format();
+  parameter.clear_need_compact();
+  parameter.MergeFrom(storageRule_(parameter.name()));
 }
 
 void ParameterTable::declare(const ParameterConfig& parameter) {
@@ -123,6 +148,7 @@ void ParameterTable::declare(const ParameterConfig& parameter) {
   if (complete.initial_smart()) {
     applySmartStart(complete, complete.dims().empty() ? complete.size() : complete.dims(0));
   }
+  applyStorageRule(complete);
   checkValid(complete);
   store(complete);
 }
@@ -141,6 +167,7 @@ ParameterConfig ParameterTable::resolve(const std::string& name, const Parameter
     parameter.MergeFrom(attributes);
     parameter = makeParameter(parameter, spec, defaults_);
     parameter.set_name(name);
+    applyStorageRule(parameter);
   }
   if (parameter.dims().empty()) parameter.mutable_dims()->Add(spec.dims.begin(), spec.dims.end());
   checkSuits(parameter, spec, isBias);
@@ -161,6 +188,7 @@ void ParameterTable::bind(Inference& layer) {
       }
       staged.push_back(resolve(input.input_parameter_name(), input.param_attr(), *layer.weights[i],
                                false, staged));
+      if (!multipliesBy(config, input)) requireDense(staged.back());
     } else if (input.has_input_parameter_name() || saysMoreThanHowToStart(input.param_attr())) {
       warnOnce(fmt::format("{}: input '{}' has no weight, so its parameter settings have no effect",
                            describe(config), input.input_layer_name()));
@@ -171,6 +199,7 @@ void ParameterTable::bind(Inference& layer) {
   if (config.has_bias_parameter_name()) {
     staged.push_back(
         resolve(config.bias_parameter_name(), config.bias_attr(), *layer.bias, true, staged));
+    requireDense(staged.back());
   }
   config.clear_bias_attr();
   for (const ParameterConfig& parameter : staged) store(parameter);

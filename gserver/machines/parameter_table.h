@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -14,6 +15,7 @@ namespace paddle {
 class ParameterTable {
  public:
   void setDefaults(const ParameterConfig& defaults);
+  void setStorageRule(std::function<ParameterConfig(const std::string& name)> rule);
   /// With a size the parameter is complete; without, these are attributes for its first use.
   void declare(const ParameterConfig& parameter);
 
@@ -30,10 +32,12 @@ class ParameterTable {
   ParameterConfig resolve(const std::string& name, const ParameterConfig& attributes,
                           const ParameterSpec& spec, bool isBias,
                           const std::vector<ParameterConfig>& staged) const;
+  void applyStorageRule(ParameterConfig& parameter) const;
   void store(const ParameterConfig& parameter);
   std::vector<std::string> names() const;
 
   ParameterConfig defaults_;
+  std::function<ParameterConfig(const std::string& name)> storageRule_;
   std::deque<ParameterConfig> parameters_;
   std::unordered_map<std::string, ParameterConfig*> byName_;
   std::unordered_map<std::string, ParameterConfig> awaitingUse_;

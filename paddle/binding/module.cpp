@@ -55,6 +55,13 @@ void bindModelBuilder(py::module_& module) {
            [](ModelBuilder& builder, const py::dict& fields) {
              builder.setParameterDefaults(configOf<ParameterConfig>(fields, "parameter"));
            })
+      .def("set_storage_rule",
+           [](ModelBuilder& builder, const py::object& rule) {
+             if (rule.is_none()) return builder.setStorageRule({});
+             builder.setStorageRule([rule](const std::string& name) {
+               return configOf<ParameterConfig>(rule(textOf(name)), "parameter");
+             });
+           })
       .def("declare_parameter",
            [](ModelBuilder& builder, const py::dict& fields) {
              builder.declareParameter(configOf<ParameterConfig>(fields, "parameter"));

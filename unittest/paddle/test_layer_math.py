@@ -117,5 +117,3 @@ both = concat_layer(map(lambda size: fc_layer(x, size), [1, 2]), name="both")
 logger.info("%s has size %d", both.full_name, both.size)""",
     )
     assert "both has size 3" in paddle.succeed("dump_config", "net.py").stderr
-    paddle.write("net.py", 'Input("x", format="csr", nnz=3)')
-    assert "cannot store weights in a sparse format" in paddle.fail("dump_config", "net.py")

@@ -1,4 +1,4 @@
-#include "gserver/layers/core/matrix_product.h"
+#include "gserver/layers/core/sparse_weight_product.h"
 #include "gserver/layers/definition.h"
 
 namespace paddle {
@@ -13,10 +13,7 @@ void inferFc(Inference& layer) {
 }
 
 ValueId lowerFc(const Inference& layer, Lowering& graph) {
-  const auto product = std::make_shared<MatrixProduct>(false);
-  return graph.sum(layer.inputCount(), [&](int i) {
-    return graph.add(product, {graph.input(i), graph.weight(i)});
-  });
+  return graph.sum(layer.inputCount(), [&](int i) { return addProductWithWeight(i, graph); });
 }
 
 const bool kRegistered = registerLayer({

@@ -2,6 +2,7 @@
 
 #include "gserver/layers/core/column_weights.h"
 #include "gserver/layers/core/matrix_product.h"
+#include "gserver/layers/core/sparse_weight_product.h"
 #include "gserver/layers/core/table_lookup.h"
 #include "gserver/layers/sequence/windows.h"
 #include "gserver/layers/weights_first.h"
@@ -73,7 +74,8 @@ ProjectionType matrixProjection(const char* help) {
           },
       .lower =
           [](const Inference& /*layer*/, int input, Lowering& graph) {
-            return addWeightedStep(std::make_shared<MatrixProduct>(kTransposed), input, graph);
+            if (!kTransposed) return addProductWithWeight(input, graph);
+            return addWeightedStep(std::make_shared<MatrixProduct>(true), input, graph);
           },
   };
 }

@@ -23,9 +23,6 @@ __all__ = [
 ]
 
 
-_NO_SPARSE_WEIGHTS = "this version cannot store weights in a sparse format"
-
-
 def with_initial_defaults(fields: Fields) -> Fields:
     """Fills the `initial_*` fields that are unset from the `default_initial_*` calls so far."""
     defaults = dict(current().initial_defaults)
@@ -38,11 +35,16 @@ def parameter_fields(
     parameter_name: str | None = None,
     update_hooks: Fields | Sequence[Fields] | None = None,
     initializer: Callable[..., object] | None = None,
+    nnz: int | None = None,
+    sparse: bool | None = None,
     **fields: Any,
 ) -> Fields:
     """The ParameterConfig that the keywords of a call ask for."""
-    if "nnz" in fields or "format" in fields:
-        raise ConfigError(_NO_SPARSE_WEIGHTS)
+    fields |= given(is_sparse=sparse)
+    if nnz is not None and fields.get("format") in ("csr", "csc"):
+        fields |= {"is_sparse": True, "size": nnz}
+    elif nnz is not None or (fields.get("format") and not fields.get("is_sparse")):
+        warn("a weight stays dense unless it has both nnz and a format, 'csr' or 'csc'")
     if initializer is not None:
         warn("initializer has no effect; load the values with --init_model_path instead")
     hooks = None if update_hooks is None else as_list(update_hooks)
@@ -72,9 +74,24 @@ def _set_update_default(**field: Any) -> None:
     state.update_defaults.update(field)
 
 
-def default_compact_func(val: object) -> None:
-    if val is not None:
-        raise ConfigError(_NO_SPARSE_WEIGHTS)
+def default_compact_func(val: Callable[[str], Sequence[Any]] | None) -> None:
+    """From now on `val(name)` gives each parameter's (is_sparse, format, need_compact)."""
+    if val is None:
+        current().builder.set_storage_rule(None)
+        return
+    if not callable(val):
+        raise ConfigError(f"default_compact_func is given {val!r}; expected a function or None")
+
+    def storage_of(name: str) -> Fields:
+        answer = val(name)
+        if not isinstance(answer, tuple | list) or len(answer) != 3:
+            raise ConfigError(
+                f"the default_compact_func gives {answer!r} for parameter {name!r}; expected "
+                "(is_sparse, format, need_compact)"
+            )
+        return given(is_sparse=answer[0], format=answer[1], need_compact=answer[2])
+
+    current().builder.set_storage_rule(storage_of)
 
 
 def default_initial_mean(val: float) -> None:

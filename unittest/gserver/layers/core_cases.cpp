@@ -9,6 +9,10 @@ std::vector<LayerCase> coreCases() {
       {"fc", ab + R"(layers { type: "fc" size: 3 input: ["a", "b"] })"},
       {"fc_sparse", data("sparse", 7) + data("binary", 9) +
                         R"(layers { type: "fc" size: 40 input: ["sparse", "binary"] })"},
+      {"fc_csr", ab + R"(layers { type: "fc" size: 4 input: ["a", "b"]
+                                  param_attr { name: "w" is_sparse: true format: "csr" size: 7 } })"},
+      {"fc_csc", ab + R"(layers { type: "mixed" size: 3 inputs { proj_conf { type: "fc" }
+                                  param_attr { is_sparse: true format: "csc" size: 8 } } })"},
       {"sparse_made_dense",
        data("sparse", 7) + R"(layers { type: "addto" bias: true active_type: "tanh" })"},
       {"fc_shared", ab + R"(layers { type: "fc" size: 5 input: ["a", "b"] param_attr { name: "w" } }
