@@ -5,3 +5,6 @@ target_link_libraries(kernel_benchmark PRIVATE paddle benchmark::benchmark_main)
 
 add_executable(table_benchmark table_benchmark.cpp)
 target_link_libraries(table_benchmark PRIVATE paddle)
+
+add_executable(key_benchmark key_benchmark.cpp)
+target_link_libraries(key_benchmark PRIVATE paddle)

@@ -69,6 +69,7 @@ class MergedModel : public StoredModel {
   }
 
   void skipParameter(const ParameterConfig& parameter, Bytes& rest) const {
+    require(!parameter.has_growth(), "{} is damaged: this form cannot hold keys", path_);
     const ParameterHeader header = readParameterHeader(readerOf(rest), path_, parameter.size());
     header.requireValuesIn(rest.size(), path_);
     rest = rest.subspan(header.count * header.bytesPerValue);
@@ -102,6 +103,11 @@ std::unique_ptr<StoredModel> openMergedModel(const fs::path& path) {
 }
 
 void saveMergedModel(const fs::path& path, TrainerConfig config, const ParameterList& parameters) {
+  for (const auto& parameter : parameters) {
+    require(parameter->growingTable() == nullptr,
+            "{} is a table that grows, and PaddlePaddle's format has no place for its keys",
+            describeParameter(parameter->name()));
+  }
   spellOutRequiredFields(config);
   const std::string bytes = config.SerializeAsString();
   const uint64_t length = bytes.size();

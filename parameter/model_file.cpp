@@ -1,6 +1,7 @@
 // Our own model file: named entries, in the container of state_file.h. A reader passes over the
 // entries that it does not know.
 
+#include "parameter/growing_table.h"
 #include "parameter/model_forms.h"
 #include "parameter/parameter_file.h"
 #include "parameter/state_file.h"
@@ -18,6 +19,14 @@ constexpr const char* kConfigEntry = "config";
 
 std::string entryOf(const std::string& parameter) { return "parameter/" + parameter; }
 
+std::string keysOf(const std::string& parameter) { return "keys/" + parameter + "/"; }
+
+EntryFormat oldestFormatFor(const ParameterList& parameters) {
+  EntryFormat format = kModelFile;
+  if (std::ranges::none_of(parameters, &Parameter::growingTable)) format.version = 1;
+  return format;
+}
+
 class ModelFile : public StoredModel {
  public:
   explicit ModelFile(const fs::path& path)
@@ -25,7 +34,8 @@ class ModelFile : public StoredModel {
         config_(parseBinaryConfig(entries_.readText(kConfigEntry), path)) {
     for (const ParameterConfig& parameter : config_.model_config().parameters()) {
       const uint64_t count = entries_.tensorSize(entryOf(parameter.name()));
-      require(count == parameter.size(), "{}: {} holds {} values; its own config expects {}",
+      require(count == parameter.size() || parameter.has_growth(),
+              "{}: {} holds {} values; its own config expects {}",
               describeParameter(parameter.name()), path.string(), count, parameter.size());
     }
   }
@@ -35,12 +45,18 @@ class ModelFile : public StoredModel {
 
   std::vector<ParameterConfig> parameters() const override {
     const auto& all = config_.model_config().parameters();
-    return {all.begin(), all.end()};
+    std::vector<ParameterConfig> held(all.begin(), all.end());
+    for (ParameterConfig& one : held) one.set_size(entries_.tensorSize(entryOf(one.name())));
+    return held;
   }
 
   ParameterList load(const ParameterList& wanted) const override {
     const ParameterMatch match = matchParameters(wanted, *this, entries_.path());
     for (const auto& [name, parameter] : match.held) {
+      if (GrowingTable* table = parameter->growingTable()) {
+        const std::string prefix = keysOf(name);
+        inContext(describeParameter(name), [&] { table->loadKeys(entries_, prefix); });
+      }
       WeightPattern* pattern = parameter->pattern();
       if (pattern != nullptr && !pattern->isCompacted()) readPattern(*parameter, entries_);
       entries_.readTensor(entryOf(name), parameter->value());
@@ -65,12 +81,15 @@ std::unique_ptr<StoredModel> openModelFile(const fs::path& path) {
 void saveModelFile(const fs::path& path, const TrainerConfig& config,
                    const ParameterList& parameters) {
   writeAtomically(path, [&](const fs::path& staging) {
-    StateWriter entries(staging, kModelFile);
+    StateWriter entries(staging, oldestFormatFor(parameters));
     entries.writeText(kConfigEntry, config.SerializeAsString());
     for (const auto& parameter : parameters) {
       entries.writeTensor(entryOf(parameter->name()), parameter->value());
       if (WeightPattern::storedIndexCount(parameter->config()) > 0)
         writePattern(*parameter, entries);
+      if (const GrowingTable* table = parameter->growingTable()) {
+        table->saveKeys(entries, keysOf(parameter->name()));
+      }
     }
     entries.close();
   });

@@ -3,6 +3,7 @@
 #include "math/cpu/threads.h"
 #include "math/lanes.h"
 #include "math/primitives.h"
+#include "parameter/growing_table.h"
 #include "parameter/row_table.h"
 #include "parameter/tensor_bytes.h"
 #include "parameter/weight_pattern.h"
@@ -54,6 +55,7 @@ int64_t Parameter::size() const {
 
 Shape Parameter::shape() const {
   if (table_) return value().shape();
+  if (config_->has_growth()) return {0, static_cast<int64_t>(config_->dims(1))};
   if (pattern_ && !pattern_->isCompacted()) return {1, size()};
   const auto rows = static_cast<int64_t>(config_->dims_size() == 2 ? config_->dims(0) : 1);
   return {rows, size() / rows};
@@ -81,16 +83,28 @@ void Parameter::resizeTable(int64_t rows) {
   gradient_ = Gradient(value().device(), shape());
 }
 
-void Parameter::randomize(const Random& random) {
-  const Random own = random.fork(name());
-  if (pattern_) pattern_->draw(own.fork("pattern"));
+void Parameter::makeGrowingTable(Device& device) {
+  growingTable_ = std::make_shared<GrowingTable>(*this, device);
+}
+
+void Parameter::drawInitialValues(const Random& random, int64_t first,
+                                  std::span<float> values) const {
   const auto mean = static_cast<float>(config_->initial_mean());
   const auto spread = static_cast<float>(config_->initial_std());
   const bool isUniform = config_->initial_strategy() == PARAMETER_INIT_UNIFORM;
-  const auto draw = [&](int64_t i) {
-    return mean + spread * (isUniform ? 2 * own.uniform(i) - 1 : own.normal(i));
-  };
-  if (spread == 0) return fill(value(), mean);
+  if (spread == 0) return std::fill(values.begin(), values.end(), mean);
+  for (int64_t i = first; float& value : values) {
+    value = mean + spread * (isUniform ? 2 * random.uniform(i) - 1 : random.normal(i));
+    ++i;
+  }
+}
+
+void Parameter::randomize(const Random& random) {
+  const Random own = random.fork(name());
+  if (growingTable_) return growingTable_->clear(own);
+  if (pattern_) pattern_->draw(own.fork("pattern"));
+  if (config_->initial_std() == 0)
+    return fill(value(), static_cast<float>(config_->initial_mean()));
 
   constexpr int64_t kWorkPerDraw = 64;
   const Tensor all = inShortRows(value());
@@ -99,7 +113,7 @@ void Parameter::randomize(const Random& random) {
     const int64_t begin = all.rows() * lane / lanes;
     fillInPieces(all.rowRange(begin, all.rows() * (lane + 1) / lanes),
                  [&](int64_t index, std::span<float> values) {
-                   for (float& value : values) value = draw(begin * all.cols() + index++);
+                   drawInitialValues(own, begin * all.cols() + index, values);
                  });
   });
 }
@@ -108,6 +122,9 @@ void allocateFlat(const ParameterList& parameters, Device& device, bool withGrad
   std::vector<Parameter*> withoutValues;
   std::vector<Parameter*> trained;
   for (const auto& parameter : parameters) {
+    if (parameter->config().has_growth() && parameter->growingTable() == nullptr) {
+      parameter->makeGrowingTable(device);
+    }
     if (!parameter->value()) withoutValues.push_back(parameter.get());
     if (withGradients && !parameter->isStatic() && !parameter->gradient().hasMemory() &&
         parameter->table() == nullptr) {

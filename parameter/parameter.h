@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,7 @@
 
 namespace paddle {
 
+class GrowingTable;
 class ParameterConfig;
 class RowTable;
 class WeightPattern;
@@ -45,14 +47,22 @@ class Parameter {
   /// Between two batches; any gradient is dropped.
   void resizeTable(int64_t rows);
 
-  /// Draws the configured initial values. They depend only on `random` and the parameter's name.
+  /// For a config with `growth`: makes a table that has no keys yet.
+  void makeGrowingTable(Device& device);
+  GrowingTable* growingTable() const { return growingTable_.get(); }
+
+  /// Draws the configured initial values. They depend only on `random` and the parameter's name. A
+  /// growing table forgets its keys, and draws each row when it is made.
   void randomize(const Random& random);
+  /// Values from the configured distribution: those of `random` from number `first` on.
+  void drawInitialValues(const Random& random, int64_t first, std::span<float> values) const;
 
  private:
   std::shared_ptr<const ParameterConfig> config_;
   std::shared_ptr<WeightPattern> pattern_;
   Tensor value_;
   std::shared_ptr<RowTable> table_;
+  std::shared_ptr<GrowingTable> growingTable_;
   Gradient gradient_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <climits>
 
+#include "parameter/growing_table.h"
+#include "parameter/state_file.h"
 #include "parameter/tensor_bytes.h"
 #include "parameter/weight_pattern.h"
 #include "utils/error.h"
@@ -105,6 +107,10 @@ void writeParameter(const Parameter& parameter, File& file) {
 
 void loadParameter(Parameter& parameter, const std::filesystem::path& path) {
   File file = inContext(describeParameter(parameter.name()), [&] { return File::open(path); });
+  if (GrowingTable* table = parameter.growingTable()) {
+    inContext(describeParameter(parameter.name()),
+              [&] { table->loadKeys(StateReader(path.native() + kKeysSuffix, kKeysFile), ""); });
+  }
   std::optional<uint64_t> length;
   if (std::filesystem::is_regular_file(path)) length = std::filesystem::file_size(path);
   readParameter(parameter, std::bind_front(&File::read, &file), path, length);
@@ -114,6 +120,11 @@ void saveParameter(const Parameter& parameter, const std::filesystem::path& path
   File file = File::create(path);
   writeParameter(parameter, file);
   file.close();
+  if (const GrowingTable* table = parameter.growingTable()) {
+    StateWriter entries(path.native() + kKeysSuffix, kKeysFile);
+    table->saveKeys(entries, "");
+    entries.close();
+  }
 }
 
 void requireFileName(const std::string& parameter) {

@@ -39,9 +39,11 @@ void readParameter(Parameter& parameter, const ByteReader& read, const std::stri
                    std::optional<uint64_t> length = {});
 void writeParameter(const Parameter& parameter, File& file);
 
-/// The same, for a file that holds nothing else.
+/// The same, for a file that holds nothing else. A growing table has a second, for its keys.
 void loadParameter(Parameter& parameter, const std::filesystem::path& path);
 void saveParameter(const Parameter& parameter, const std::filesystem::path& path);
+
+inline constexpr const char* kKeysSuffix = ".keys";
 
 /// Refuses a parameter whose name would lead out of a model's folder.
 void requireFileName(const std::string& parameter);

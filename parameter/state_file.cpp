@@ -181,6 +181,25 @@ void StateWriter::writeText(const std::string& name, const std::string& text) {
   output_->writeEntry(Kind::Text, name, std::as_bytes(std::span(text)));
 }
 
+void StateWriter::writeBytes(const std::string& name, Bytes bytes) {
+  output_->writeEntry(Kind::Text, name, bytes);
+}
+
+void StateWriter::writeBytes(const std::string& name, uint64_t count,
+                             const std::function<void(const ByteSink&)>& produce) {
+  constexpr size_t kPiece = 1 << 16;
+  output_->beginEntry(Kind::Text, name, count);
+  std::vector<std::byte> piece;
+  produce([&](Bytes bytes) {
+    piece.insert(piece.end(), bytes.begin(), bytes.end());
+    if (piece.size() < kPiece) return;
+    output_->append(piece);
+    piece.clear();
+  });
+  output_->append(piece);
+  output_->endEntry();
+}
+
 void StateWriter::writeTensor(const std::string& name, const Tensor& tensor) {
   output_->beginEntry(Kind::Floats, name, tensor.size() * sizeof(float));
   streamBytes(tensor, [&](Bytes bytes) { output_->append(bytes); });
@@ -287,6 +306,15 @@ std::vector<double> StateReader::readDoubles(const std::string& name) const {
 
 std::string StateReader::readText(const std::string& name) const {
   return asText(contents_->values<std::byte>(Kind::Text, name));
+}
+
+std::string_view StateReader::viewBytes(const std::string& name) const {
+  const auto bytes = contents_->values<char>(Kind::Text, name);
+  return {bytes.data(), bytes.size()};
+}
+
+std::span<const uint32_t> StateReader::viewWords(const std::string& name, size_t count) const {
+  return {contents_->exactly<uint32_t>(count, Kind::Text, name), count};
 }
 
 size_t StateReader::tensorSize(const std::string& name) const {

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,12 +24,16 @@ struct EntryFormat {
 
 /// What a run needs, beside its parameters, to carry on.
 inline constexpr EntryFormat kTrainerState = {"PADSTATE", 1, "trainer state file", false};
-inline constexpr EntryFormat kModelFile = {"PADMODEL", 1, "model file", true};
+/// Version 2 added growing tables, and is written only for a model that has one.
+inline constexpr EntryFormat kModelFile = {"PADMODEL", 2, "model file", true};
+inline constexpr EntryFormat kKeysFile = {"PADDKEYS", 1, "file of keys", true};
 
 /// Writes a file of named values. Each entry goes straight to the file. Each user keeps to a prefix
 /// of its own, such as "updater/".
 class StateWriter {
  public:
+  using ByteSink = std::function<void(std::span<const std::byte>)>;
+
   explicit StateWriter(const std::filesystem::path& path,
                        const EntryFormat& format = kTrainerState);
   ~StateWriter();
@@ -36,6 +42,10 @@ class StateWriter {
   void writeDouble(const std::string& name, double value);
   void writeDoubles(const std::string& name, const std::vector<double>& values);
   void writeText(const std::string& name, const std::string& text);
+  /// These too are entries of text. `produce` hands over so many bytes, in pieces of any size.
+  void writeBytes(const std::string& name, std::span<const std::byte> bytes);
+  void writeBytes(const std::string& name, uint64_t count,
+                  const std::function<void(const ByteSink&)>& produce);
   /// Floats, on any device.
   void writeTensor(const std::string& name, const Tensor& tensor);
 
@@ -63,6 +73,9 @@ class StateReader {
   double readDouble(const std::string& name) const;
   std::vector<double> readDoubles(const std::string& name) const;
   std::string readText(const std::string& name) const;
+  /// An entry of text where it lies in the file, as bytes or as so many 32-bit words.
+  std::string_view viewBytes(const std::string& name) const;
+  std::span<const uint32_t> viewWords(const std::string& name, size_t count) const;
   size_t tensorSize(const std::string& name) const;
   /// Overwrites the values of `destination`, which may be on any device.
   void readTensor(const std::string& name, const Tensor& destination) const;

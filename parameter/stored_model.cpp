@@ -81,6 +81,10 @@ bool isMatrix(const ParameterConfig& config) {
 
 void requireFit(const ParameterConfig& stored, const ParameterConfig& wanted,
                 const std::string& path) {
+  require(stored.has_growth() == wanted.has_growth(), "{} holds {}; the config expects {}", path,
+          stored.has_growth() ? "a table that grows" : "no keys",
+          wanted.has_growth() ? "a table that grows" : "a fixed size");
+  if (wanted.has_growth()) return;
   require(stored.size() == wanted.size(), "{} holds {} values; the config expects {}", path,
           stored.size(), wanted.size());
   if (!isMatrix(stored) || !isMatrix(wanted)) return;

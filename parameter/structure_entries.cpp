@@ -1,7 +1,5 @@
 #include "parameter/structure_entries.h"
 
-#include <algorithm>
-
 #include "parameter/parameter_file.h"
 #include "parameter/state_file.h"
 #include "parameter/weight_pattern.h"
@@ -21,16 +19,14 @@ bool isCompacted(const Parameter& parameter) {
 
 void writePattern(const Parameter& parameter, StateWriter& entries) {
   const std::vector<int32_t> indices = parameter.pattern()->indices();
-  entries.writeText(patternEntry(parameter), {reinterpret_cast<const char*>(indices.data()),
-                                              indices.size() * sizeof(int32_t)});
+  entries.writeBytes(patternEntry(parameter), std::as_bytes(std::span(indices)));
 }
 
 void readPattern(Parameter& parameter, const StateReader& entries) {
   inContext(describeParameter(parameter.name()), [&] {
-    const std::string bytes = entries.readText(patternEntry(parameter));
-    std::vector<int32_t> indices(bytes.size() / sizeof(int32_t));
-    std::copy_n(bytes.data(), indices.size() * sizeof(int32_t),
-                reinterpret_cast<char*>(indices.data()));
+    const std::string_view bytes = entries.viewBytes(patternEntry(parameter));
+    const std::span indices(reinterpret_cast<const int32_t*>(bytes.data()),
+                            bytes.size() / sizeof(int32_t));
     parameter.pattern()->setIndices(indices, entries.path());
   });
 }

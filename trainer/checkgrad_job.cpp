@@ -180,7 +180,8 @@ void runCheckgradJob(const Job& job) {
   GradientChecker checker(*network, *std::move(batch), job);
   std::vector<std::string> wrong;
   for (const auto& parameter : network->getParameters()) {
-    if (!parameter->isStatic() && !checker.check(*parameter)) wrong.push_back(parameter->name());
+    if (parameter->isStatic() || parameter->size() == 0) continue;
+    if (!checker.check(*parameter)) wrong.push_back(parameter->name());
   }
   if (job.options.profile) timers.log(*network);
   require(wrong.empty(),

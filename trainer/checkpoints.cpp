@@ -2,6 +2,7 @@
 
 #include <glog/logging.h>
 
+#include <set>
 #include <utility>
 
 #include "math/primitives.h"
@@ -75,10 +76,15 @@ void Checkpoints::copyConfigs(const ConfigFile& file) {
 }
 
 void Checkpoints::checkNames() const {
+  std::vector<std::string> names;
   for (const auto& parameter : parameters_) {
-    const std::string& name = parameter->name();
+    names.push_back(parameter->name());
+    if (parameter->growingTable() != nullptr) names.push_back(parameter->name() + kKeysSuffix);
+  }
+  std::set<std::string> taken;
+  for (const std::string& name : names) {
     requireFileName(name);
-    require(!isReserved(name) && !fixedFiles_.contains(name),
+    require(!isReserved(name) && !fixedFiles_.contains(name) && taken.insert(name).second,
             "parameter '{}' has the name of another file in each checkpoint; rename it", name);
   }
 }

@@ -55,6 +55,7 @@ std::string listOf(const auto& names) {
 /// Channels x height x width for an image, else the width of a row.
 std::string shapeOf(const LayerConfig& layer) {
   if (layer.type() == kGroupLayerType) return "";
+  if (layer.holds_keys()) return "keys";
   const uint64_t area = layer.height() * layer.width();
   if (area <= 1 || layer.size() % area != 0) return std::to_string(layer.size());
   return fmt::format("{} x {} x {}", layer.size() / area, layer.height(), layer.width());
@@ -87,7 +88,7 @@ class ParameterCounter {
       count += entry ? entry.mapped() : 0;
       shares |= !entry;
     }
-    if (!shares) return grouped(count);
+    if (!shares) return count == 0 ? "grows" : grouped(count);
     return count == 0 ? "shared" : "shared + " + grouped(count);
   }
 
@@ -163,6 +164,17 @@ std::string describeNetwork(const ModelConfig& model) {
   return asTable(rows, 4) + "\n" + endsOf(model) + totalsOf(model);
 }
 
+/// Only a stored model says how large they have become.
+std::string describeGrowingTables(const std::vector<ParameterConfig>& parameters) {
+  std::string text;
+  for (const ParameterConfig& table : parameters) {
+    if (!table.has_growth() || table.dims_size() != 2 || table.dims(1) == 0) continue;
+    text += fmt::format("Growing table {}: {} keys, with rows of {}\n", printable(table.name()),
+                        grouped(table.size() / table.dims(1)), table.dims(1));
+  }
+  return text;
+}
+
 std::string describeParameters(const StoredModel& model, const std::string& path) {
   std::vector<Row> rows = {{"Parameter", "Shape", "Values"}};
   uint64_t total = 0;
@@ -181,6 +193,7 @@ std::string describeParameters(const StoredModel& model, const std::string& path
 std::string inspect(std::span<const std::string> words, const Host& host) {
   const auto operands = parseOperands(words, 1, 2, "inspect CONFIG_OR_MODEL [ARGUMENTS]");
   const std::string& path = operands[0];
+  std::string growingTables;
   if (isStoredModel(path)) {
     const auto model = StoredModel::open(path);
     if (model->config() == nullptr) {
@@ -188,10 +201,11 @@ std::string inspect(std::span<const std::string> words, const Host& host) {
               model->form());
       return describeParameters(*model, path);
     }
+    growingTables = describeGrowingTables(model->parameters());
   }
   const ConfigFile file(path, operands[1], DataUse::None, host);
   file.warnIfIgnored(operands[1]);
-  return describeNetwork(file.config().model_config());
+  return describeNetwork(file.config().model_config()) + growingTables;
 }
 
 }  // namespace paddle

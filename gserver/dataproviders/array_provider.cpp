@@ -93,7 +93,7 @@ std::unique_ptr<BatchReader> makeReader(const DataConfig& data,
 void fillShapes(const DataConfig& data, std::vector<DataLayer>& inputs) {
   const std::vector<const ArrayConfig*> arrays = arraysFor(data, inputs);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].size == 0) inferShape(*arrays[i], inputs[i]);
+    if (inputs[i].size == 0 && !inputs[i].holdsKeys) inferShape(*arrays[i], inputs[i]);
   }
 }
 

@@ -88,6 +88,18 @@ Tensor idsOf(const std::string& file, const StoredArray& array, int64_t range,
   return tensor;
 }
 
+Tensor keysOf(const ArrayConfig& config, ArrayFile file, const DataLayer& layer) {
+  require(
+      file.shape().cols() == 1 && file.type().isIntegral() && scalingOf(config) == Scaling{},
+      "{}: data layer '{}' holds keys; expected one integer for each sample, and no mean or std",
+      config.file(), layer.name);
+  const StoredArray array = std::move(file).read(false);
+  Tensor keys = Tensor::empty(cpu(), {array.shape().rows()}, DType::Int64);
+  int64_t sample = 0;
+  for (int64_t& key : keys.host<int64_t>()) key = array.type().integerAt(array.row(sample++), 0);
+  return keys;
+}
+
 Tensor gatherRows(const Tensor& matrix, std::span<const int64_t> rows) {
   if (rows.empty()) return matrix.rowRange(0, 0);
   const auto isGap = [](int64_t row, int64_t next) { return next != row + 1; };
@@ -110,6 +122,10 @@ ArraySlot::ArraySlot(const ArrayConfig& config, const DataLayer& layer)
   const Shape shape = file.shape();
   const bool channelsLast = isChannelsLast(config, shape, layer);
   samples_ = shape.rows();
+  if (layer.holdsKeys) {
+    ready_ = keysOf(config, std::move(file), layer);
+    return;
+  }
   if (shape.cols() == 1 && layer.size > 1) {
     const std::string reason =
         fmt::format("Data layer '{}' has size {}, so one value for each sample is an id",

@@ -11,7 +11,7 @@ namespace paddle {
 class ArrayConfig;
 
 /// An array that has been read and checked for one data layer. With one value for each sample and
-/// a layer whose size is above 1 it is ids; any other is dense.
+/// a layer whose size is above 1 it is ids; for a layer of keys it is those; any other is dense.
 class ArraySlot {
  public:
   ArraySlot(const ArrayConfig& config, const DataLayer& layer);

@@ -87,7 +87,8 @@ std::unique_ptr<Loader> makeSource(const DataConfig& data, std::vector<DataLayer
 }
 
 bool lacksSizes(const std::vector<DataLayer>& inputs) {
-  return std::ranges::count(inputs, 0, &DataLayer::size) > 0;
+  return std::ranges::any_of(inputs,
+                             [](const auto& one) { return one.size == 0 && !one.holdsKeys; });
 }
 
 void fillSourceShapes(const DataConfig& data, std::vector<DataLayer> inputs, ModelConfig& model) {

@@ -35,8 +35,9 @@ std::vector<std::vector<DataLayer>> inputsByNetwork(const ModelConfig& model) {
   for (const LayerConfig& layer : model.layers()) {
     if (layer.type() != "data" || owners.isGroupOutput(layer.name())) continue;
     *declared.Add() = layer.name();
-    dataLayers.emplace(layer.name(), DataLayer{layer.name(), int64_t(layer.size()),
-                                               int64_t(layer.height()), int64_t(layer.width())});
+    dataLayers.emplace(layer.name(),
+                       DataLayer{layer.name(), int64_t(layer.size()), int64_t(layer.height()),
+                                 int64_t(layer.width()), layer.holds_keys()});
   }
 
   std::vector<std::vector<DataLayer>> networks;

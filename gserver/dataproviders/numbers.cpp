@@ -75,6 +75,13 @@ double NumberType::valueAt(const std::byte* source, int64_t index) const {
   return value;
 }
 
+int64_t NumberType::integerAt(const std::byte* source, int64_t index) const {
+  int64_t value = 0;
+  if (bytes < int64_t{sizeof value}) return int64_t(valueAt(source, index));
+  std::memcpy(&value, source + index * bytes, sizeof value);
+  return value;
+}
+
 void NumberType::swapByteOrder(std::span<std::byte> numbers) const {
   if (bytes == 1) return;
   for (auto at = numbers.begin(); at != numbers.end(); at += bytes) std::reverse(at, at + bytes);

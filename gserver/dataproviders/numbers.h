@@ -24,6 +24,8 @@ struct NumberType {
   bool isIntegral() const { return kind != 'f'; }
   bool isFloat32() const { return kind == 'f' && bytes == 4; }
   double valueAt(const std::byte* source, int64_t index) const;
+  /// Exact, for an integral type. An unsigned value from 2^63 on keeps its bits.
+  int64_t integerAt(const std::byte* source, int64_t index) const;
   void swapByteOrder(std::span<std::byte> numbers) const;
 };
 

@@ -16,6 +16,7 @@ struct DataLayer {
   int64_t size = 0;
   int64_t height = 0;
   int64_t width = 0;
+  bool holdsKeys = false;  ///< then it has no size
 };
 
 /// Where the batches of one pass go.

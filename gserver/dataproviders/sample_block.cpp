@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "parameter/key_index.h"
 #include "utils/error.h"
 
 namespace paddle {
@@ -66,6 +67,21 @@ Tensor join(const std::vector<Piece>& pieces, Tensor Column::*part) {
   return joined;
 }
 
+/// Gives `joined`, whose rows are a copy of those of the pieces, a list of strings of its own.
+void joinTexts(const std::vector<Piece>& pieces, Column& joined) {
+  auto texts = std::make_shared<std::vector<std::string>>();
+  texts->reserve(joined.rows.size());
+  const std::span positions = joined.rows.host<int64_t>();
+  for (const auto& [column, rows] : pieces) {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      int64_t& position = positions[texts->size()];
+      texts->push_back((*column->texts)[position]);
+      position = std::ssize(*texts) - 1;
+    }
+  }
+  joined.texts = std::move(texts);
+}
+
 Column gatherColumn(const std::vector<Run>& runs, size_t slot) {
   const Column& first = runs.front().block->columns[slot];
   Nesting nesting(first.nesting.size(), {0});
@@ -75,12 +91,14 @@ Column gatherColumn(const std::vector<Run>& runs, size_t slot) {
     const Column& column = run.block->columns[slot];
     pieces.push_back({&column, copyNesting(column.nesting, run.samples, nesting)});
   }
-  return {join(pieces, &Column::rows), std::move(nesting), join(pieces, &Column::sparseValues),
-          first.sparseWidth};
+  Column joined{join(pieces, &Column::rows), std::move(nesting),
+                join(pieces, &Column::sparseValues), first.sparseWidth, first.texts};
+  if (joined.texts && pieces.size() > 1) joinTexts(pieces, joined);
+  return joined;
 }
 
 Argument toArgument(const Column& column) {
-  Argument slot;
+  Argument slot{.texts = column.texts};
   std::span levels(column.nesting);
   if (column.sparseWidth == 0) {
     slot.value = column.rows;
@@ -132,6 +150,12 @@ std::span<float> ColumnBuilder::addRow() {
   return std::span(values_).last(type_.dim);
 }
 
+void ColumnBuilder::addStringKey(std::string_view key) {
+  Key::checkLength(key);
+  ids_.push_back(std::ssize(texts_));
+  texts_.emplace_back(key);
+}
+
 void ColumnBuilder::endSparseRow() {
   if (type_.refusesRepeatedColumns) {
     std::vector<int64_t> columns(ids_.begin() + nesting_.back().back(), ids_.end());
@@ -155,6 +179,7 @@ void ColumnBuilder::truncate(int64_t samples) {
   }
   if (type_.kind == RowKind::Dense) return values_.resize(items * type_.dim);
   ids_.resize(items);
+  if (type_.kind == RowKind::StringKey) texts_.resize(items);
   if (type_.kind == RowKind::SparseFloat) values_.resize(items);
 }
 
@@ -165,6 +190,9 @@ SampleBlock::Column ColumnBuilder::finish() {
                 .nesting = nesting_,
                 .sparseWidth = type_.isSparse() ? type_.dim : 0};
   if (type_.kind == RowKind::SparseFloat) column.sparseValues = tensorOf(values_, {rows, 1});
+  if (type_.kind == RowKind::StringKey) {
+    column.texts = std::make_shared<const std::vector<std::string>>(std::exchange(texts_, {}));
+  }
   truncate(0);
   return column;
 }

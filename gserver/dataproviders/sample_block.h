@@ -11,7 +11,7 @@
 namespace paddle {
 
 /// In the order of Python's `DataType`.
-enum class RowKind { Dense, SparseBinary, SparseFloat, Id };
+enum class RowKind { Dense, SparseBinary, SparseFloat, Id, IntegerKey, StringKey };
 
 /// What each sample holds for one input.
 struct SlotType {
@@ -22,6 +22,7 @@ struct SlotType {
   bool refusesRepeatedColumns = false;
 
   bool isSparse() const { return kind == RowKind::SparseBinary || kind == RowKind::SparseFloat; }
+  bool isKey() const { return kind == RowKind::IntegerKey || kind == RowKind::StringKey; }
 };
 
 /// An entry for each sequence level, outermost first. Sequence i of a level holds the items from
@@ -36,6 +37,8 @@ struct SampleBlock {
     Nesting nesting;
     Tensor sparseValues;
     int64_t sparseWidth = 0;
+    /// For string keys, whose rows are positions in it.
+    std::shared_ptr<const std::vector<std::string>> texts;
   };
 
   std::vector<Column> columns;
@@ -69,8 +72,10 @@ class ColumnBuilder {
 
   /// Room for a dense row, valid until the next call.
   std::span<float> addRow();
-  /// An id, or a column of a sparse row.
+  /// An id, an integer key, or a column of a sparse row.
   void addId(int64_t id) { ids_.push_back(id); }
+  /// An Error if it is too long.
+  void addStringKey(std::string_view key);
   /// The value of the last column.
   void addSparseValue(float value) { values_.push_back(value); }
   /// The columns that were added since the last call make one more row.
@@ -89,6 +94,7 @@ class ColumnBuilder {
   SlotType type_;
   std::vector<float> values_;
   std::vector<int64_t> ids_;
+  std::vector<std::string> texts_;
   Nesting nesting_;
 };
 

@@ -124,6 +124,9 @@ void fitInputs(const DataConfig& data, std::vector<DataLayer>& inputs) {
   require(inputs.size() == 2,
           "SimpleData feeds a dense row and then a label, but the network has {} input(s) for it",
           inputs.size());
+  for (const DataLayer& input : inputs) {
+    require(!input.holdsKeys, "SimpleData cannot feed keys to data layer '{}'", input.name);
+  }
   require(data.feat_dim() >= 1, "feat_dim is {}; expected at least 1", data.feat_dim());
   require(data.context_len() >= 0, "context_len is {}; expected at least 0", data.context_len());
   const int64_t width = data.feat_dim() * (2 * int64_t(data.context_len()) + 1);

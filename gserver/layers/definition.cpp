@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gserver/layers/core/key_lookup.h"
 #include "gserver/layers/finishing.h"
 
 namespace paddle {
@@ -56,6 +57,10 @@ Inference infer(const LayerConfig& config, std::vector<ValueShape> inputs) {
   layer.accepts.resize(layer.inputs.size());
   for (int i = 0; i < layer.inputCount(); ++i) {
     require(layer.inputs[i].kind != ValueShape::Kind::None, "input '{}' has no output to read",
+            layer.inputName(i));
+    require(!holdsKeys(layer.inputs[i]) || type.name == "embedding" ||
+                config.inputs(i).proj_conf().type() == "table",
+            "input '{}' holds keys, which only an embedding or a table projection can read",
             layer.inputName(i));
   }
   if (!layer.inputs.empty()) layer.output.sequenceLevels = layer.inputs.front().sequenceLevels;

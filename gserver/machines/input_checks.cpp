@@ -21,6 +21,8 @@ void checkSparse(const SparseRows& sparse) {
 void checkShape(const LayerConfig& layer, const Argument& input) {
   require(input.isDense() || input.holdsIds() || input.sparse,
           "it is given neither floats nor ids");
+  require(input.holdsIds() || !layer.holds_keys(), "it is given floats; expected keys");
+  require(!input.texts || layer.holds_keys(), "it is given strings, but does not hold keys");
   if (input.sparse) checkSparse(input.sparse);
   const int64_t width = input.holdsIds() ? 1 : static_cast<int64_t>(layer.size());
   require(input.width() == width, "it is given rows of {} {}; expected {}", input.width(),

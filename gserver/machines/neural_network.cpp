@@ -7,6 +7,7 @@
 #include "gserver/layers/definition.h"
 #include "gserver/machines/frame.h"
 #include "gserver/machines/input_checks.h"
+#include "gserver/machines/key_feed.h"
 #include "gserver/machines/layer_names.h"
 #include "gserver/machines/model_builder.h"
 #include "gserver/machines/monitors.h"
@@ -52,6 +53,7 @@ struct NeuralNetwork::State {
   ModelConfig config;
   NetworkOptions options;
   ParameterList parameters;
+  KeyFeed keys;
   std::map<std::string, const LayerConfig*> layers;
   std::set<std::string> keptLayers;
   std::vector<Connection> connections;
@@ -142,6 +144,7 @@ NeuralNetwork::NeuralNetwork(const ModelConfig& config, NetworkOptions options)
   }
   allocateTables(state.config, state.parameters, *state.options.device);
   allocateFlat(state.parameters, *state.options.device, state.options.trainable);
+  state.keys = KeyFeed(state.config, state.parameters);
 }
 
 NeuralNetwork::~NeuralNetwork() = default;
@@ -175,6 +178,8 @@ Arguments NeuralNetwork::forward(const Arguments& inputs, PassType pass) {
     state.addInput(batch, *agent, input, input.isDense() && source->state_->awaitsBackward());
   }
   if (state.carried) batch.carry = {.before = *state.carried};
+  state.frame.reset();
+  state.keys.feed(batch.inputs, pass);
   state.batch = std::move(batch);
   state.runBatch();
   if (state.carried) state.carried = state.batch->carry->after;

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "gserver/machines/layer_names.h"
+#include "parameter/growing_table.h"
 #include "parameter/weight_pattern.h"
 #include "utils/error.h"
 #include "utils/logging.h"
@@ -29,9 +30,13 @@ bool saysMoreThanHowToStart(ParameterConfig attributes) {
   return attributes.ByteSizeLong() > 0;
 }
 
+/// Only the table of an embedding of keys starts with no rows.
+bool grows(const ParameterSpec& spec) { return !spec.dims.empty() && spec.dims[0] == 0; }
+
 void applySmartStart(ParameterConfig& parameter, double firstDim) {
+  constexpr double kStdOfGrowingTable = 0.01;
   parameter.set_initial_mean(0);
-  parameter.set_initial_std(1 / std::sqrt(firstDim));
+  parameter.set_initial_std(firstDim == 0 ? kStdOfGrowingTable : 1 / std::sqrt(firstDim));
 }
 
 void setStart(ParameterConfig& parameter, const ParameterConfig& source) {
@@ -63,6 +68,10 @@ ParameterConfig makeParameter(const ParameterConfig& attributes, const Parameter
   parameter.MergeFrom(attributes);
   setStart(parameter, start);
   if (!parameter.has_size()) parameter.set_size(spec.size);
+  if (grows(spec)) {
+    parameter.mutable_growth();
+    parameter.set_sparse_update(true);
+  }
   if (spec.isStatistic) {
     parameter.set_is_static(true);
     parameter.set_is_shared(true);
@@ -73,9 +82,10 @@ ParameterConfig makeParameter(const ParameterConfig& attributes, const Parameter
 void checkValid(const ParameterConfig& parameter) {
   const std::string& name = parameter.name();
   require(!name.empty(), "a parameter has no name");
-  require(parameter.size() >= 1 && parameter.size() <= kLargestParameter,
-          "parameter '{}' has size {}; expected 1 to {}", name, parameter.size(),
-          kLargestParameter);
+  if (parameter.has_growth()) GrowingTable::check(parameter);
+  require(
+      parameter.has_growth() || (parameter.size() >= 1 && parameter.size() <= kLargestParameter),
+      "parameter '{}' has size {}; expected 1 to {}", name, parameter.size(), kLargestParameter);
   if (parameter.is_sparse() && !parameter.dims().empty()) WeightPattern::check(parameter);
   double product = 1;
   for (const uint64_t length : parameter.dims()) product *= static_cast<double>(length);
@@ -94,6 +104,12 @@ void checkValid(const ParameterConfig& parameter) {
 }
 
 void checkSuits(const ParameterConfig& parameter, const ParameterSpec& spec, bool isBias) {
+  require(grows(spec) || parameter.size() > 0 || !parameter.has_growth(),
+          "parameter '{}' is a table that grows, so only an embedding of keys can use it",
+          parameter.name());
+  require(!grows(spec) || parameter.size() == 0,
+          "parameter '{}' has size {}, but the input holds keys, whose table has no fixed size",
+          parameter.name(), parameter.size());
   require(parameter.is_sparse() || parameter.size() == spec.size,
           "parameter '{}' has size {}; this layer needs {}", parameter.name(), parameter.size(),
           spec.size);
@@ -148,6 +164,7 @@ void ParameterTable::declare(const ParameterConfig& parameter) {
   if (complete.initial_smart()) {
     applySmartStart(complete, complete.dims().empty() ? complete.size() : complete.dims(0));
   }
+  if (complete.has_growth()) complete.set_sparse_update(true);
   applyStorageRule(complete);
   checkValid(complete);
   store(complete);

@@ -28,7 +28,8 @@ std::multimap<std::string, Use> usesOfParameters(const ModelConfig& model) {
     uses.emplace(layer.bias_parameter_name(), Use());
     for (const LayerInputConfig& input : layer.inputs()) {
       const std::string& type = input.has_proj_conf() ? input.proj_conf().type() : layer.type();
-      const bool picksRows = type == "table" || type == "fc" || type == "mkldnn_fc";
+      const bool picksRows =
+          type == "table" || type == "embedding" || type == "fc" || type == "mkldnn_fc";
       uses.emplace(input.input_parameter_name(),
                    Use{picksRows ? &input.input_layer_name() : nullptr,
                        picksRows || (type == "trans_fc" && layer.type() == "mixed")});
@@ -42,34 +43,16 @@ std::multimap<std::string, Use> usesOfParameters(const ModelConfig& model) {
   return uses;
 }
 
-/// The data of the batch, by the name of each layer that shows it: inside a group, that is an
-/// in-link, or a memory that remembers only itself.
-std::map<std::string, const Argument*> dataByLayer(const ModelConfig& model,
-                                                   const Arguments& inputs) {
-  std::map<std::string, const Argument*> data;
-  for (size_t i = 0; i < inputs.size(); ++i) data[model.input_layer_names(i)] = &inputs[i];
-  const auto link = [&](const std::string& outer, const std::string& inner) {
-    if (data.contains(outer)) data[inner] = data.at(outer);
-  };
-  for (const SubModelConfig& group : model.sub_models()) {  // outer groups come first
-    for (const LinkConfig& in : group.in_links()) link(in.layer_name(), in.link_name());
-    for (const MemoryConfig& memory : group.memories()) {
-      if (memory.layer_name() == memory.link_name())
-        link(memory.boot_layer_name(), memory.link_name());
-    }
-  }
-  return data;
-}
-
 NeededRows rowsNeeded(Parameter& parameter, const std::multimap<std::string, Use>& uses,
-                      const std::map<std::string, const Argument*>& data) {
+                      const std::map<std::string, int>& sources, const Arguments& inputs) {
+  if (parameter.growingTable() != nullptr) return {.parameter = &parameter, .needsAll = true};
   std::vector<int64_t> rows;
   for (auto [use, end] = uses.equal_range(parameter.name()); use != end; ++use) {
     const std::string* layer = use->second.input;
-    if (layer == nullptr || !data.contains(*layer) || data.at(*layer)->isDense()) {
+    if (layer == nullptr || !sources.contains(*layer) || inputs[sources.at(*layer)].isDense()) {
       return {.parameter = &parameter, .needsAll = true};
     }
-    const Argument& input = *data.at(*layer);
+    const Argument& input = inputs[sources.at(*layer)];
     const Tensor& ids = input.sparse ? input.sparse.columns : input.value;
     inContext(fmt::format("layer '{}'", *layer),
               [&] { checkIds(ids, -1, parameter.shape().rows() - 1); });
@@ -82,11 +65,28 @@ NeededRows rowsNeeded(Parameter& parameter, const std::multimap<std::string, Use
 
 }  // namespace
 
+std::map<std::string, int> inputsByLayer(const ModelConfig& model) {
+  std::map<std::string, int> inputs;
+  for (int i = 0; i < model.input_layer_names_size(); ++i) inputs[model.input_layer_names(i)] = i;
+  const auto link = [&](const std::string& outer, const std::string& inner) {
+    if (inputs.contains(outer)) inputs[inner] = inputs.at(outer);
+  };
+  for (const SubModelConfig& group : model.sub_models()) {  // outer groups come first
+    for (const LinkConfig& in : group.in_links()) link(in.layer_name(), in.link_name());
+    for (const MemoryConfig& memory : group.memories()) {
+      if (memory.layer_name() == memory.link_name())
+        link(memory.boot_layer_name(), memory.link_name());
+    }
+  }
+  return inputs;
+}
+
 void allocateTables(const ModelConfig& model, const ParameterList& parameters, Device& device) {
   const std::multimap<std::string, Use> uses = usesOfParameters(model);
   for (const auto& parameter : parameters) {
     const ParameterConfig& config = parameter->config();
-    if (!config.sparse_update() || config.is_sparse() || parameter->value()) continue;
+    if (!config.sparse_update() || config.is_sparse() || config.has_growth() || parameter->value())
+      continue;
     const auto [first, end] = uses.equal_range(config.name());
     if (!std::all_of(first, end, [](const auto& use) { return use.second.allowsGaps; })) continue;
     const int64_t rows = parameter->shape().rows();
@@ -104,11 +104,11 @@ std::vector<NeededRows> NeuralNetwork::prefetch(const Arguments& inputs) const {
     if (found != names.end()) checkInput(layer, inputs[found - names.begin()]);
   }
   const auto uses = usesOfParameters(config());
-  const auto data = dataByLayer(config(), inputs);
+  const auto sources = inputsByLayer(config());
   std::vector<NeededRows> needed;
   for (const auto& parameter : getParameters()) {
     if (parameter->config().sparse_update() || parameter->config().sparse_remote_update()) {
-      needed.push_back(rowsNeeded(*parameter, uses, data));
+      needed.push_back(rowsNeeded(*parameter, uses, sources, inputs));
     }
   }
   return needed;

@@ -1,10 +1,16 @@
 #pragma once
 
+#include <map>
+
 #include "parameter/parameter.h"
 
 namespace paddle {
 
 class ModelConfig;
+
+/// The number of the network's input, for each layer that shows one: inside a group, that is an
+/// in-link, or a memory that remembers only itself.
+std::map<std::string, int> inputsByLayer(const ModelConfig& model);
 
 /// Puts each parameter that has `sparse_update` and no storage yet in a RowTable, unless a layer
 /// needs its values without gaps.

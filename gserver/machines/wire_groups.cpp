@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gserver/layers/activations.h"
+#include "gserver/layers/core/key_lookup.h"
 #include "gserver/layers/definition.h"
 #include "gserver/machines/beams.h"
 #include "gserver/machines/layer_names.h"
@@ -77,6 +78,7 @@ ValueShape completeAgent(ModelDraft& draft, const MemoryConfig& memory, LayerCon
     if (agent.size() == 0) agent.set_size(boot->size);
     require(agent.size() == boot->size, "its size is {}, but its boot layer '{}' has size {}",
             agent.size(), memory.boot_layer_name(), boot->size);
+    if (holdsKeys(*boot)) return *boot;
     if (agent.height() == 0 && agent.width() == 0) copyGeometry(*boot, agent);
   } else if (const auto* remembered = draft.find(memory.layer_name());
              remembered != nullptr && agent.size() == 0) {

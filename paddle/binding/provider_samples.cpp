@@ -18,6 +18,13 @@ SlotType slotTypeOf(py::handle declared, const DataLayer& layer, bool isStrict) 
                 .dim = declared.attr("dim").cast<int64_t>(),
                 .sequenceLevels = declared.attr("seq_type").cast<int>(),
                 .refusesRepeatedColumns = isStrict};
+  if (layer.holdsKeys) {
+    require(type.isKey() || type.kind == RowKind::Id,
+            "slot '{}' feeds a key_layer; expected a type such as integer_key() or string_key()",
+            layer.name);
+    return type;
+  }
+  require(!type.isKey(), "slot '{}' is declared as keys; expected a key_layer to feed", layer.name);
   // The layers that read ids check them against their own range, which need not be this size.
   require(type.kind == RowKind::Id || type.dim == layer.size,
           "slot '{}' is declared with {} values in a row, but its data layer has size {}",

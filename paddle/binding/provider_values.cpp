@@ -52,6 +52,8 @@ class NumberBuffer {
   int64_t lengthOf(int axis) const { return view_.shape[axis]; }
   int64_t size() const { return view_.len / view_.itemsize; }
   double operator[](int64_t index) const { return type_->valueAt(data(), index); }
+  bool holdsIntegers() const { return type_->isIntegral(); }
+  int64_t integerAt(int64_t index) const { return type_->integerAt(data(), index); }
   void copyTo(std::span<float> values) const { type_->toFloats(data(), values, {}); }
 
  private:
@@ -118,6 +120,27 @@ void appendId(py::handle value, ColumnBuilder& column) {
   column.addId(toId(*number, column.type().dim));
 }
 
+void appendIntegerKey(py::handle value, ColumnBuilder& column) {
+  const auto number = py::reinterpret_steal<py::object>(PyNumber_Index(value.ptr()));
+  int overflow = 0;
+  int64_t key = number ? PyLong_AsLongLongAndOverflow(number.ptr(), &overflow) : 0;
+  if (overflow != 0) key = int64_t(PyLong_AsUnsignedLongLong(number.ptr()));
+  if (PyErr_Occurred() == nullptr) return column.addId(key);
+  PyErr_Clear();
+  fail("found {}; expected one key, an int from -2**63 to 2**64 - 1", describeValue(value));
+}
+
+void appendStringKey(py::handle value, ColumnBuilder& column) {
+  const auto bytes = py::reinterpret_steal<py::object>(
+      PyUnicode_Check(value.ptr())
+          ? PyUnicode_AsEncodedString(value.ptr(), "utf-8", "surrogateescape")
+          : value.inc_ref().ptr());
+  if (bytes && PyBytes_Check(bytes.ptr()))
+    return column.addStringKey(bytes.cast<std::string_view>());
+  PyErr_Clear();
+  fail("found {}; expected one key, a str or bytes", describeValue(value));
+}
+
 /// Calls `append` with each index below `count`, and says in any Error which it had reached.
 template <class Append>
 void appendEach(const char* item, int64_t count, Append append) {
@@ -129,12 +152,16 @@ void appendEach(const char* item, int64_t count, Append append) {
   }
 }
 
-/// Adds a whole array of ids without making a Python object of each; false if it is not one.
+/// Adds a whole array of ids or keys without making a Python object of each; false if it is not
+/// one.
 bool appendIdArray(const char* item, py::handle value, ColumnBuilder& column) {
   const NumberBuffer array(value);
   if (!array || array.rank() != 1) return false;
-  appendEach(item, array.size(),
-             [&](int64_t i) { column.addId(toId(array[i], column.type().dim)); });
+  const bool areKeys = column.type().isKey();
+  if (areKeys && !array.holdsIntegers()) return false;
+  appendEach(item, array.size(), [&](int64_t i) {
+    column.addId(areKeys ? array.integerAt(i) : toId(array[i], column.type().dim));
+  });
   return true;
 }
 
@@ -186,10 +213,13 @@ void appendAtLevel(py::handle value, ColumnBuilder& column, int level) {
   const SlotType& type = column.type();
   if (level == type.sequenceLevels) {
     if (type.isSparse()) return appendSparseRow(value, column);
+    if (type.kind == RowKind::IntegerKey) return appendIntegerKey(value, column);
+    if (type.kind == RowKind::StringKey) return appendStringKey(value, column);
     return type.kind == RowKind::Id ? appendId(value, column) : appendDenseRow(value, column);
   }
   const bool holdsRows = level + 1 == type.sequenceLevels;
-  if (!(holdsRows && type.kind == RowKind::Id && appendIdArray("row", value, column))) {
+  const bool takesIntegers = type.kind == RowKind::Id || type.kind == RowKind::IntegerKey;
+  if (!(holdsRows && takesIntegers && appendIdArray("row", value, column))) {
     const char* item = holdsRows ? "row" : "sub-sequence";
     const std::optional<py::tuple> items = itemsOf(value);
     if (!items) fail("found {}; expected a list of {}s", describeValue(value), item);

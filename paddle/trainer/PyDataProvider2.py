@@ -25,6 +25,9 @@ __all__ = [
     "dense_vector_sequence",
     "dense_vector_sub_sequence",
     "index_slot",
+    "integer_key",
+    "integer_key_sequence",
+    "integer_key_sub_sequence",
     "integer_sequence",
     "integer_value",
     "integer_value_sequence",
@@ -38,6 +41,9 @@ __all__ = [
     "sparse_float_vector_sub_sequence",
     "sparse_non_value_slot",
     "sparse_value_slot",
+    "string_key",
+    "string_key_sequence",
+    "string_key_sub_sequence",
 ]
 
 _LARGEST_DIM = 2**53  # ids are checked as doubles
@@ -54,6 +60,8 @@ class DataType(enum.IntEnum):
     SparseNonValue = 1
     SparseValue = 2
     Index = 3
+    IntegerKey = 4
+    StringKey = 5
 
 
 class CacheType(enum.IntEnum):
@@ -100,6 +108,16 @@ def sparse_float_vector(dim: int, seq_type: int = SequenceType.NO_SEQUENCE) -> I
     return InputType(dim, seq_type, DataType.SparseValue)
 
 
+def integer_key(seq_type: int = SequenceType.NO_SEQUENCE) -> InputType:
+    """A row is one key for a `key_layer`: any int of 64 bits, signed or not."""
+    return InputType(1, seq_type, DataType.IntegerKey)
+
+
+def string_key(seq_type: int = SequenceType.NO_SEQUENCE) -> InputType:
+    """A row is one key for a `key_layer`: bytes, or a str that stands for its UTF-8."""
+    return InputType(1, seq_type, DataType.StringKey)
+
+
 def _sequence_of(row: Callable[..., InputType]) -> Callable[..., InputType]:
     return functools.partial(row, seq_type=SequenceType.SEQUENCE)
 
@@ -116,6 +134,10 @@ sparse_binary_vector_sequence = _sequence_of(sparse_binary_vector)
 sparse_binary_vector_sub_sequence = _sub_sequence_of(sparse_binary_vector)
 sparse_float_vector_sequence = _sequence_of(sparse_float_vector)
 sparse_float_vector_sub_sequence = _sub_sequence_of(sparse_float_vector)
+integer_key_sequence = _sequence_of(integer_key)
+integer_key_sub_sequence = _sub_sequence_of(integer_key)
+string_key_sequence = _sequence_of(string_key)
+string_key_sub_sequence = _sub_sequence_of(string_key)
 
 dense_array = dense_slot = dense_vector
 index_slot = integer_value

@@ -29,6 +29,7 @@ class ParameterAttribute:
     Values are drawn from a normal distribution, or uniformly between `initial_min` and
     `initial_max`. Given neither, the deviation follows from the parameter's shape.
     `learning_rate` multiplies the global rate; the other settings replace the global ones.
+    `min_count`, `max_megabytes` and `unseen` are for the table of a `key_layer`.
     """
 
     def __init__(
@@ -50,6 +51,9 @@ class ParameterAttribute:
         *,
         weight_decay: float | None = None,
         learning_method: BaseSGDOptimizer | str | None = None,
+        min_count: int | None = None,
+        max_megabytes: float | None = None,
+        unseen: str | None = None,
     ) -> None:
         update = given(
             decay_rate_l1=l1_rate,
@@ -73,6 +77,8 @@ class ParameterAttribute:
             if is_static:
                 raise ConfigError("a parameter cannot have both is_static and sparse_update")
             update.update(sparse_update=True, sparse_remote_update=True)
+        if growth := given(min_count=min_count, max_megabytes=max_megabytes, unseen=unseen):
+            update["growth"] = growth
         self.fields = parameter_fields(name, update_hooks, initializer, **update)
         self.distribution = _distribution(initial_mean, initial_std, initial_min, initial_max)
 

@@ -1,3 +1,4 @@
+#include "gserver/layers/core/key_lookup.h"
 #include "gserver/layers/definition.h"
 
 namespace paddle {
@@ -6,6 +7,13 @@ namespace {
 void inferData(Inference& layer) {
   const LayerConfig& config = layer.config;
   ValueShape& output = layer.output;
+  if (config.holds_keys()) {
+    require(config.type() == "data", "only a data layer can hold keys");
+    require(config.size() + config.height() + config.width() == 0,
+            "it holds keys, so it can have no size, height or width");
+    output = kKeysShape;
+    return;
+  }
   output = {.size = layer.givenSize(),
             .kind = ValueShape::Kind::Unknown,
             .sequenceLevels = ValueShape::kUnknownLevels};
@@ -47,9 +55,11 @@ void inferLink(Inference& layer) {
 const bool kRegistered = registerLayer({
     .name = "data",
     .help = "One slot of the data: dense or sparse rows of `size`, or ids below `size`. `height` "
-            "and `width` make it an image.",
+            "and `width` make it an image. With `holds_keys` it has no size, and feeds "
+            "[tables that grow](growing-tables.md).",
     .fewestInputs = 0,
     .mostInputs = 0,
+    .fields = {"holds_keys"},
     .role = LayerType::Role::Data,
     .infer = inferData,
 });

@@ -1,9 +1,9 @@
 #include "gserver/layers/core/projections.h"
 
 #include "gserver/layers/core/column_weights.h"
+#include "gserver/layers/core/key_lookup.h"
 #include "gserver/layers/core/matrix_product.h"
 #include "gserver/layers/core/sparse_weight_product.h"
-#include "gserver/layers/core/table_lookup.h"
 #include "gserver/layers/sequence/windows.h"
 #include "gserver/layers/weights_first.h"
 #include "utils/logging.h"
@@ -82,17 +82,17 @@ ProjectionType matrixProjection(const char* help) {
 
 ProjectionType tableProjection() {
   return {
-      .help = "For each id, that row of a weight, [input size, size]. The id -1 gives zeros.",
+      .help =
+          "For each id, that row of a weight, [input size, size]. The id -1 gives zeros. "
+          "For keys, the weight is a [table that grows](growing-tables.md).",
       .ownSize = statedSize,
       .infer =
           [](Inference& layer, int input, int64_t outputSize) {
             layer.expectIds(input);
             layer.weights[input] = ParameterSpec::matrix(layer.inputs[input].size, outputSize);
           },
-      .lower =
-          [](const Inference& /*layer*/, int input, Lowering& graph) {
-            return addWeightedStep(std::make_shared<TableLookup>(), input, graph);
-          },
+      .lower = [](const Inference& /*layer*/, int input,
+                  Lowering& graph) { return addTableLookup(input, graph); },
   };
 }
 

@@ -16,7 +16,7 @@ from paddle.trainer_config_helpers.layer_output import (
 )
 from paddle.trainer_config_helpers.layers.mixed import Projection
 
-__all__ = ["addto_layer", "concat_layer", "data_layer", "dropout_layer", "fc_layer"]
+__all__ = ["addto_layer", "concat_layer", "data_layer", "dropout_layer", "fc_layer", "key_layer"]
 
 
 def data_layer(
@@ -34,6 +34,11 @@ def data_layer(
     return add_layer(
         "data", name, [], size=size, depth=depth, height=height, width=width, layer_attr=layer_attr
     )
+
+
+def key_layer(name: str) -> LayerOutput:
+    """One slot of 64-bit or string keys. Its `embedding_layer` grows a row for each."""
+    return add_layer("data", name, [], holds_keys=True)
 
 
 def fc_layer(

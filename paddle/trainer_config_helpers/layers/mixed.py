@@ -199,6 +199,6 @@ def embedding_layer(
     param_attr: ParamAttr | None = None,
     layer_attr: ExtraAttr | None = None,
 ) -> LayerOutput:
-    """A learnt vector of `size` for each id."""
+    """A learnt vector of `size` for each id, or for each key of a `key_layer`."""
     table = table_projection(input, size, param_attr)
     return mixed_layer(size, table, name_or_default(name, "embedding"), layer_attr=layer_attr)

@@ -20,6 +20,7 @@ std::vector<LayerCase> coreCases() {
       {"mixed", ab + R"(layers { type: "mixed" size: 3 bias: true active_type: "tanh"
                                  inputs { input_layer_name: "a" proj_conf { type: "fc" } }
                                  inputs { input_layer_name: "b" proj_conf { type: "trans_fc" } } })"},
+      {"embedding", data("label", 7) + R"(layers { type: "embedding" size: 3 })"},
       {"addto", ab + R"(layers { type: "addto" input: ["a", "b", "a"] active_type: "sigmoid" })"},
       {"concat", ab + R"(layers { type: "concat" input: ["b", "a", "b"] active_type: "tanh" })"},
       {"agent", ab + R"(layers { name: "unread" type: "agent" size: 2 } output_layer_names: "b")"},
