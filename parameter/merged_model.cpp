@@ -4,6 +4,7 @@
 #include "parameter/mapped_file.h"
 #include "parameter/model_forms.h"
 #include "parameter/parameter_file.h"
+#include "parameter/weight_pattern.h"
 #include "proto/trainer_config.pb.h"
 #include "utils/atomic_write.h"
 #include "utils/error.h"
@@ -68,10 +69,15 @@ class MergedModel : public StoredModel {
   }
 
   void skipParameter(const ParameterConfig& parameter, Bytes& rest) const {
-    require(!parameter.is_sparse(), "{} holds it as a sparse matrix; expected a dense one", path_);
+    require(!parameter.has_growth(), "{} is damaged: this form cannot hold keys", path_);
     const ParameterHeader header = readParameterHeader(readerOf(rest), path_, parameter.size());
     header.requireValuesIn(rest.size(), path_);
     rest = rest.subspan(header.count * header.bytesPerValue);
+    const uint64_t indices = WeightPattern::storedIndexCount(parameter);
+    require(indices <= rest.size() / sizeof(int32_t),
+            "{} is cut short: it holds {} indices; expected {}", path_,
+            rest.size() / sizeof(int32_t), indices);
+    rest = rest.subspan(indices * sizeof(int32_t));
   }
 
   std::string path_;
@@ -97,6 +103,11 @@ std::unique_ptr<StoredModel> openMergedModel(const fs::path& path) {
 }
 
 void saveMergedModel(const fs::path& path, TrainerConfig config, const ParameterList& parameters) {
+  for (const auto& parameter : parameters) {
+    require(parameter->growingTable() == nullptr,
+            "{} is a table that grows, and PaddlePaddle's format has no place for its keys",
+            describeParameter(parameter->name()));
+  }
   spellOutRequiredFields(config);
   const std::string bytes = config.SerializeAsString();
   const uint64_t length = bytes.size();

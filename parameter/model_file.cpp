@@ -1,9 +1,12 @@
 // Our own model file: named entries, in the container of state_file.h. A reader passes over the
 // entries that it does not know.
 
+#include "parameter/growing_table.h"
 #include "parameter/model_forms.h"
 #include "parameter/parameter_file.h"
 #include "parameter/state_file.h"
+#include "parameter/structure_entries.h"
+#include "parameter/weight_pattern.h"
 #include "proto/trainer_config.pb.h"
 #include "utils/atomic_write.h"
 #include "utils/error.h"
@@ -16,6 +19,14 @@ constexpr const char* kConfigEntry = "config";
 
 std::string entryOf(const std::string& parameter) { return "parameter/" + parameter; }
 
+std::string keysOf(const std::string& parameter) { return "keys/" + parameter + "/"; }
+
+EntryFormat oldestFormatFor(const ParameterList& parameters) {
+  EntryFormat format = kModelFile;
+  if (std::ranges::none_of(parameters, &Parameter::growingTable)) format.version = 1;
+  return format;
+}
+
 class ModelFile : public StoredModel {
  public:
   explicit ModelFile(const fs::path& path)
@@ -23,7 +34,8 @@ class ModelFile : public StoredModel {
         config_(parseBinaryConfig(entries_.readText(kConfigEntry), path)) {
     for (const ParameterConfig& parameter : config_.model_config().parameters()) {
       const uint64_t count = entries_.tensorSize(entryOf(parameter.name()));
-      require(count == parameter.size(), "{}: {} holds {} values; its own config expects {}",
+      require(count == parameter.size() || parameter.has_growth(),
+              "{}: {} holds {} values; its own config expects {}",
               describeParameter(parameter.name()), path.string(), count, parameter.size());
     }
   }
@@ -33,13 +45,24 @@ class ModelFile : public StoredModel {
 
   std::vector<ParameterConfig> parameters() const override {
     const auto& all = config_.model_config().parameters();
-    return {all.begin(), all.end()};
+    std::vector<ParameterConfig> held(all.begin(), all.end());
+    for (ParameterConfig& one : held) one.set_size(entries_.tensorSize(entryOf(one.name())));
+    return held;
   }
 
   ParameterList load(const ParameterList& wanted) const override {
     const ParameterMatch match = matchParameters(wanted, *this, entries_.path());
     for (const auto& [name, parameter] : match.held) {
+      if (GrowingTable* table = parameter->growingTable()) {
+        const std::string prefix = keysOf(name);
+        inContext(describeParameter(name), [&] { table->loadKeys(entries_, prefix); });
+      }
+      WeightPattern* pattern = parameter->pattern();
+      if (pattern != nullptr && !pattern->isCompacted()) readPattern(*parameter, entries_);
       entries_.readTensor(entryOf(name), parameter->value());
+      if (pattern != nullptr && pattern->isCompacted()) {
+        pattern->compact(parameter->value().toVector<float>());
+      }
     }
     return match.absent;
   }
@@ -58,10 +81,15 @@ std::unique_ptr<StoredModel> openModelFile(const fs::path& path) {
 void saveModelFile(const fs::path& path, const TrainerConfig& config,
                    const ParameterList& parameters) {
   writeAtomically(path, [&](const fs::path& staging) {
-    StateWriter entries(staging, kModelFile);
+    StateWriter entries(staging, oldestFormatFor(parameters));
     entries.writeText(kConfigEntry, config.SerializeAsString());
     for (const auto& parameter : parameters) {
       entries.writeTensor(entryOf(parameter->name()), parameter->value());
+      if (WeightPattern::storedIndexCount(parameter->config()) > 0)
+        writePattern(*parameter, entries);
+      if (const GrowingTable* table = parameter->growingTable()) {
+        table->saveKeys(entries, keysOf(parameter->name()));
+      }
     }
     entries.close();
   });

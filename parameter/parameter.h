@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -10,8 +11,10 @@
 
 namespace paddle {
 
+class GrowingTable;
 class ParameterConfig;
 class RowTable;
+class WeightPattern;
 
 /// A named weight with its gradient. Layers that name the same parameter share this one object.
 class Parameter {
@@ -23,8 +26,10 @@ class Parameter {
   int64_t size() const;
   /// Never trained: it has no gradient and no optimizer state.
   bool isStatic() const;
-  /// A matrix if the config gives two dims, else one row.
+  /// A matrix if the config gives two dims and all its entries are stored, else one row.
   Shape shape() const;
+  /// Null unless the config says `is_sparse`.
+  WeightPattern* pattern() const { return pattern_.get(); }
 
   /// For a table, a view whose rows lie apart, and which does not keep it alive.
   const Tensor& value() const;
@@ -42,13 +47,22 @@ class Parameter {
   /// Between two batches; any gradient is dropped.
   void resizeTable(int64_t rows);
 
-  /// Draws the configured initial values. They depend only on `random` and the parameter's name.
+  /// For a config with `growth`: makes a table that has no keys yet.
+  void makeGrowingTable(Device& device);
+  GrowingTable* growingTable() const { return growingTable_.get(); }
+
+  /// Draws the configured initial values. They depend only on `random` and the parameter's name. A
+  /// growing table forgets its keys, and draws each row when it is made.
   void randomize(const Random& random);
+  /// Values from the configured distribution: those of `random` from number `first` on.
+  void drawInitialValues(const Random& random, int64_t first, std::span<float> values) const;
 
  private:
   std::shared_ptr<const ParameterConfig> config_;
+  std::shared_ptr<WeightPattern> pattern_;
   Tensor value_;
   std::shared_ptr<RowTable> table_;
+  std::shared_ptr<GrowingTable> growingTable_;
   Gradient gradient_;
 };
 

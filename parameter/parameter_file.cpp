@@ -2,7 +2,10 @@
 
 #include <climits>
 
+#include "parameter/growing_table.h"
+#include "parameter/state_file.h"
 #include "parameter/tensor_bytes.h"
+#include "parameter/weight_pattern.h"
 #include "utils/error.h"
 #include "utils/files.h"
 
@@ -33,6 +36,15 @@ std::vector<float> inRowOrder(const std::vector<float>& byColumn, const Shape& s
     }
   }
   return byRow;
+}
+
+void takePattern(const Parameter& parameter, std::span<const float> values, const ByteReader& read,
+                 const std::string& path) {
+  WeightPattern& pattern = *parameter.pattern();
+  if (pattern.isCompacted()) return pattern.compact(values);
+  std::vector<int32_t> indices(WeightPattern::storedIndexCount(parameter.config()));
+  indices.resize(read(std::as_writable_bytes(std::span(indices))) / sizeof(int32_t));
+  pattern.setIndices(indices, path);
 }
 
 }  // namespace
@@ -71,10 +83,13 @@ void readParameter(Parameter& parameter, const ByteReader& read, const std::stri
     const ParameterHeader header = readParameterHeader(read, path, parameter.size());
     if (length) header.requireValuesIn(*length - sizeof header, path);
     const auto readNext = std::bind_front(readValues, header, std::cref(read), path);
-    if (header.format == Format::Plain) return fillInPieces(parameter.value(), readNext);
+    if (header.format == Format::Plain && parameter.pattern() == nullptr) {
+      return fillInPieces(parameter.value(), readNext);
+    }
     std::vector<float> values(header.count);
     readNext(0, std::span(values));
-    values = inRowOrder(values, parameter.shape());
+    if (header.format == Format::Transposed) values = inRowOrder(values, parameter.shape());
+    if (parameter.pattern() != nullptr) takePattern(parameter, values, read, path);
     parameter.value().copyFrom(Tensor::borrow(values.data(), parameter.shape()));
   });
 }
@@ -84,10 +99,18 @@ void writeParameter(const Parameter& parameter, File& file) {
                                static_cast<uint64_t>(parameter.size())};
   file.write(std::as_bytes(std::span(&header, 1)));
   streamBytes(parameter.value(), [&](std::span<const std::byte> bytes) { file.write(bytes); });
+  if (WeightPattern::storedIndexCount(parameter.config()) > 0) {
+    const std::vector<int32_t> indices = parameter.pattern()->indices();
+    file.write(std::as_bytes(std::span(indices)));
+  }
 }
 
 void loadParameter(Parameter& parameter, const std::filesystem::path& path) {
   File file = inContext(describeParameter(parameter.name()), [&] { return File::open(path); });
+  if (GrowingTable* table = parameter.growingTable()) {
+    inContext(describeParameter(parameter.name()),
+              [&] { table->loadKeys(StateReader(path.native() + kKeysSuffix, kKeysFile), ""); });
+  }
   std::optional<uint64_t> length;
   if (std::filesystem::is_regular_file(path)) length = std::filesystem::file_size(path);
   readParameter(parameter, std::bind_front(&File::read, &file), path, length);
@@ -97,6 +120,11 @@ void saveParameter(const Parameter& parameter, const std::filesystem::path& path
   File file = File::create(path);
   writeParameter(parameter, file);
   file.close();
+  if (const GrowingTable* table = parameter.growingTable()) {
+    StateWriter entries(path.native() + kKeysSuffix, kKeysFile);
+    table->saveKeys(entries, "");
+    entries.close();
+  }
 }
 
 void requireFileName(const std::string& parameter) {

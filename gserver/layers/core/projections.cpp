@@ -1,28 +1,15 @@
 #include "gserver/layers/core/projections.h"
 
 #include "gserver/layers/core/column_weights.h"
+#include "gserver/layers/core/key_lookup.h"
 #include "gserver/layers/core/matrix_product.h"
+#include "gserver/layers/core/sparse_weight_product.h"
 #include "gserver/layers/sequence/windows.h"
 #include "gserver/layers/weights_first.h"
 #include "utils/logging.h"
 
 namespace paddle {
 namespace {
-
-/// Row `id` of the table that is operand 1, for each id of operand 0. The memo is the ids.
-class TableLookup final : public LayerWith<Tensor> {
- public:
-  Reach reach() const override { return Reach::Row; }
-
-  Tensor forward(Forward& call) const override {
-    gatherRows(call[1], call[0], call.newOutput(call[1].cols()));
-    return call[0];
-  }
-
-  void backward(const Tensor& ids, Backward& call) const override {
-    if (call.wants(1)) call.gradients[1]->addRows({call.outputGradient, ids});
-  }
-};
 
 /// Ranges of the operand's columns, side by side.
 class ColumnRanges final : public LayerWith<NoMemo> {
@@ -87,24 +74,25 @@ ProjectionType matrixProjection(const char* help) {
           },
       .lower =
           [](const Inference& /*layer*/, int input, Lowering& graph) {
-            return addWeightedStep(std::make_shared<MatrixProduct>(kTransposed), input, graph);
+            if (!kTransposed) return addProductWithWeight(input, graph);
+            return addWeightedStep(std::make_shared<MatrixProduct>(true), input, graph);
           },
   };
 }
 
 ProjectionType tableProjection() {
   return {
-      .help = "For each id, that row of a weight, [input size, size]. The id -1 gives zeros.",
+      .help =
+          "For each id, that row of a weight, [input size, size]. The id -1 gives zeros. "
+          "For keys, the weight is a [table that grows](growing-tables.md).",
       .ownSize = statedSize,
       .infer =
           [](Inference& layer, int input, int64_t outputSize) {
             layer.expectIds(input);
             layer.weights[input] = ParameterSpec::matrix(layer.inputs[input].size, outputSize);
           },
-      .lower =
-          [](const Inference& /*layer*/, int input, Lowering& graph) {
-            return addWeightedStep(std::make_shared<TableLookup>(), input, graph);
-          },
+      .lower = [](const Inference& /*layer*/, int input,
+                  Lowering& graph) { return addTableLookup(input, graph); },
   };
 }
 
