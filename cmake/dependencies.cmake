@@ -13,6 +13,8 @@ find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
+find_path(NLOHMANN_INCLUDE_DIR nlohmann/json.hpp REQUIRED)
+find_file(CHART_JS_FILE chart.min.js REQUIRED PATHS /usr/share/javascript/chart.js)
 
 # The OpenMP build of OpenBLAS, so that one thread pool serves everything. Linking it by its own
 # folder puts that folder in the RUNPATH; the system's default may be the pthread build.

@@ -10,3 +10,5 @@ add_dependencies(paddle_command paddle)
 
 target_precompile_headers(paddle_trainer PRIVATE <filesystem> <fmt/format.h> <glog/logging.h>
                           <proto/trainer_config.pb.h>)
+
+include(report/page/embed.cmake)

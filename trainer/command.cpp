@@ -17,6 +17,7 @@
 #include "trainer/inspect.h"
 #include "trainer/job.h"
 #include "trainer/merge_model.h"
+#include "trainer/report/page.h"
 #include "trainer/version.h"
 #include "utils/error.h"
 #include "utils/layer_stack.h"
@@ -76,6 +77,11 @@ std::vector<Subcommand> subcommands(const Host& host, Console& console) {
          mergeModel(words, host);
          return 0;
        }},
+      {"report", " RUN... [--output=FILE]", "Write the page of a training run, or compare several",
+       "\n"
+       "  RUN       The save folder of a run, or its metrics.jsonl\n"
+       "  --output  By default report.html in the run's folder; for several, comparison.html\n",
+       [](Words words) { return print(reportOnRuns(words)); }},
       {"reference", "", "Print the reference of all layer types, as Markdown", "",
        [](Words words) {
          require(words.empty(), "expected: paddle reference");

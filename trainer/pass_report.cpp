@@ -7,9 +7,10 @@
 
 namespace paddle {
 
-PassReport::PassReport(const Job& job, const NeuralNetwork& network)
+PassReport::PassReport(const Job& job, const NeuralNetwork& network, RunRecord& record)
     : options_(job.options),
       console_(job.console),
+      record_(record),
       earlier_(network),
       recent_(network),
       averaged_(network) {}
@@ -27,6 +28,7 @@ void PassReport::finishBatch() {
         " Batch={} samples={} AvgCost={:g} CurrentCost={:g} Eval: {} CurrentEval: {}", batches_,
         earlier_.samples(), earlier_.averageCost(), recent_.averageCost(), earlier_.evaluation(),
         recent_.evaluation());
+    record_.addBatches(batches_, recent_);
     recent_.clear();
   } else if (isDue(batches_, options_.dotPeriod)) {
     console_.dot();
@@ -42,6 +44,7 @@ void PassReport::finishPass(int pass) {
   earlier_.add(recent_);
   LOG(INFO) << fmt::format(" Pass={} Batch={} samples={} AvgCost={:g} Eval: {}", pass, batches_,
                            earlier_.samples(), earlier_.averageCost(), earlier_.evaluation());
+  record_.addTrainingPass(batches_, earlier_);
   batches_ = 0;
   for (Tally* tally : {&earlier_, &recent_, &averaged_}) tally->clear();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "trainer/job.h"
+#include "trainer/report/run_record.h"
 #include "trainer/tally.h"
 
 namespace paddle {
@@ -8,7 +9,7 @@ namespace paddle {
 /// How far a training pass has come, and the lines that say so.
 class PassReport {
  public:
-  PassReport(const Job& job, const NeuralNetwork& network);
+  PassReport(const Job& job, const NeuralNetwork& network, RunRecord& record);
 
   int64_t batches() const { return batches_; }
   int64_t samples() const { return earlier_.samples() + recent_.samples(); }
@@ -29,6 +30,7 @@ class PassReport {
  private:
   const Options& options_;
   Console& console_;
+  RunRecord& record_;
   int64_t batches_ = 0;
   Tally earlier_;
   Tally recent_;

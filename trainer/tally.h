@@ -29,6 +29,7 @@ class Tally {
 
   int64_t samples() const { return samples_; }
   double averageCost() const { return cost_ / static_cast<double>(samples_); }
+  const Evaluator& evaluator() const { return *evaluator_; }
   std::string evaluation() const { return evaluator_->report(); }
 
   void save(StateWriter& state, const std::string& prefix) const;

@@ -66,7 +66,8 @@ Trainer::Trainer(const Job& job, const StartingPoint& start, StateReader* state)
       updater_(learner_.updater()),
       data_(job.makeTrainingData(seed_)),
       tester_(testerOf(job, seed_, learner_)),
-      report_(job, network_),
+      record_(job, network_, learner_.timers()),
+      report_(job, network_, record_),
       checkpoints_(job, network_.getParameters(), updater_,
                    [this](StateWriter& writer) { saveProgress(writer); }),
       pass_(job.startPass),
@@ -78,6 +79,7 @@ Trainer::Trainer(const Job& job, const StartingPoint& start, StateReader* state)
   } else {
     updater_.start();
   }
+  record_.start(pass_, report_.batches(), start.resumes, seed_);
 }
 
 void Trainer::saveProgress(StateWriter& state) const {
@@ -123,8 +125,10 @@ int Trainer::run() {
     if (pass_ < endPass_) saveInterrupted();
     checkpoints_.trustLatest();
   } catch (const Error& error) {
+    record_.finish(Ending::Failed, error.what());
     fail("{}\n{}", error.what(), lastGoodCheckpoint());
   }
+  record_.finish(pass_ < endPass_ ? Ending::Interrupted : Ending::Finished);
   if (options_.profile) learner_.timers().log(network_);
   constexpr int kEndedBySignal = 128;
   return stop.received() != 0 ? kEndedBySignal + stop.received() : 0;
@@ -219,7 +223,11 @@ void Trainer::test(int pass, const StopSignals& stop) {
   inContext(fmt::format("pass {}", pass), [&] {
     aside([&] {
       tester_->start(pass);
-      while (!isFinished && stop.received() == 0) isFinished = !tester_->step();
+      record_.startScoring();
+      while (!isFinished && stop.received() == 0) {
+        isFinished = !tester_->step();
+        if (!isFinished) record_.observeBatch();
+      }
     });
   });
   updater_.useRawValues();
@@ -228,6 +236,7 @@ void Trainer::test(int pass, const StopSignals& stop) {
   const Tally& tally = tester_->tally();
   LOG(INFO) << fmt::format(" Test samples={} cost={:g} Eval: {}", tally.samples(),
                            tally.averageCost(), tally.evaluation());
+  record_.addScore(HeldOut::Test, report_.batches(), tally);
 }
 
 void Trainer::aside(const std::function<void()>& passes) {

@@ -47,6 +47,7 @@ class Trainer {
   ParameterUpdater& updater_;
   std::unique_ptr<DataProvider> data_;
   std::optional<Tester> tester_;
+  RunRecord record_;
   PassReport report_;
   Checkpoints checkpoints_;
   /// The pass of the next batch, and the first that this run will not reach.

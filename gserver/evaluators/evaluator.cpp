@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "gserver/evaluators/readings.h"
 #include "gserver/machines/sub_models.h"
 #include "proto/model_config.pb.h"
 #include "utils/error.h"
@@ -25,8 +26,23 @@ std::vector<const EvaluatorConfig*> inReportOrder(const ModelConfig& model) {
 class CombinedEvaluator final : public Evaluator {
  public:
   explicit CombinedEvaluator(const ModelConfig& model) {
-    for (const EvaluatorConfig* config : inReportOrder(model))
+    const auto configs = model.evaluators().pointer_begin();
+    for (const EvaluatorConfig* config : inReportOrder(model)) {
       parts_.push_back(makeEvaluator(*config));
+      const auto place = std::find(configs, model.evaluators().pointer_end(), config) - configs;
+      origins_.push_back({static_cast<int>(place), config->name().size()});
+    }
+  }
+
+  std::vector<Reading> readings() const {
+    std::vector<Reading> all;
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      for (const std::string& key : parts_[i]->getNames()) {
+        const std::string word = key.substr(std::min(key.size(), origins_[i].nameLength));
+        all.push_back({origins_[i].place, word, parts_[i]->getValue(key)});
+      }
+    }
+    return all;
   }
 
   void start() override {
@@ -77,6 +93,11 @@ class CombinedEvaluator final : public Evaluator {
   }
 
  private:
+  struct Origin {
+    int place;
+    size_t nameLength;
+  };
+
   const Evaluator& ownerOf(const std::string& key) const {
     for (const auto& part : parts_) {
       if (std::ranges::count(part->getNames(), key) > 0) return *part;
@@ -85,12 +106,17 @@ class CombinedEvaluator final : public Evaluator {
   }
 
   std::vector<std::unique_ptr<Evaluator>> parts_;
+  std::vector<Origin> origins_;
 };
 
 }  // namespace
 
 std::unique_ptr<Evaluator> makeCombinedEvaluator(const ModelConfig& model) {
   return std::make_unique<CombinedEvaluator>(model);
+}
+
+std::vector<Reading> readingsOf(const Evaluator& combined) {
+  return dynamic_cast<const CombinedEvaluator&>(combined).readings();
 }
 
 }  // namespace paddle

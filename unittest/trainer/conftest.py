@@ -35,6 +35,8 @@ model_config {{
 }}
 """
 
+REPORT_FILES = ("metrics.", "events.out.tfevents.", "report.html")
+
 
 class Project:
     """A small classifier in the test's folder: 40 training samples and 20 to test, by default."""
@@ -78,7 +80,9 @@ class Project:
         return self.paddle.fail(*self.words(*flags), **options)
 
     def saved(self, save_dir="out"):
-        return sorted(path.name for path in (self.folder / save_dir).iterdir())
+        """What the folder holds beside the run's report."""
+        names = [path.name for path in (self.folder / save_dir).iterdir()]
+        return sorted(name for name in names if not name.startswith(REPORT_FILES))
 
     def files(self, folder):
         return {path.name: path.read_bytes() for path in (self.folder / folder).iterdir()}

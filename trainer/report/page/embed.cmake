@@ -1,0 +1,18 @@
+# Joins the page's sources and Chart.js into one string literal, which page.cpp includes.
+block()
+  macro(read_files variable)
+    foreach(path ${ARGN})
+      cmake_path(ABSOLUTE_PATH path BASE_DIRECTORY ${CMAKE_CURRENT_LIST_DIR})
+      set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+      file(READ ${path} content)
+      string(APPEND ${variable} "${content}")
+    endforeach()
+  endmacro()
+
+  read_files(CHART_JS ${CHART_JS_FILE})
+  read_files(STYLE report.css)
+  read_files(SCRIPT elements.js runs.js curves.js classifiers.js network.js sections.js main.js)
+  read_files(template report.html)
+  string(CONFIGURE "${template}" page @ONLY)
+  file(CONFIGURE OUTPUT report/page.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
+endblock()
