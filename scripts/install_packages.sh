@@ -8,6 +8,7 @@ packages=(
   libprotobuf-dev protobuf-compiler libgflags-dev libgoogle-glog-dev libfmt-dev
   libboost-iostreams-dev libarchive-dev zlib1g-dev libxxhash-dev librandom123-dev
   nlohmann-json3-dev libjs-chart.js
+  libsimdjson-dev libstb-dev
   python3-dev python3-numpy pybind11-dev
   libgtest-dev libgmock-dev libbenchmark-dev python3-pytest graphviz
   dataset-fashion-mnist pocketsphinx-en-us wordnet-base

@@ -54,11 +54,21 @@ const std::byte* StoredArray::row(int64_t sample) const {
 }
 
 ArrayFile::ArrayFile(const std::filesystem::path& path)
-    : name_(path.string()),
-      stream_(path),
+    : ArrayFile(path.string(), ByteStream(path)) {}
+
+ArrayFile::ArrayFile(std::string name, ByteStream stream)
+    : name_(std::move(name)),
+      stream_(std::move(stream)),
       header_(inContext(name_, [this] { return readArrayHeader(stream_); })) {}
 
-StoredArray ArrayFile::read(bool channelsLast) && {
+void ArrayFile::readSamples(std::span<std::byte> bytes) {
+  if (!header_.isColumnMajor) return readValues(bytes);
+  if (!reordered_) reordered_ = readAll(false);
+  std::ranges::copy(reordered_->bytes().subspan(bytesCopied_, bytes.size()), bytes.begin());
+  bytesCopied_ += std::ssize(bytes);
+}
+
+StoredArray ArrayFile::readAll(bool channelsLast) {
   const int64_t bytes = header_.valueBytes();
   const int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   require(bytes <= memory, "{}: its values take {} MiB, and this machine has {} MiB of memory",
@@ -83,8 +93,10 @@ StoredArray ArrayFile::read(bool channelsLast) && {
 void ArrayFile::readValues(std::span<std::byte> bytes) {
   inContext(name_, [&] {
     const size_t count = stream_.read(bytes);
+    bytesRead_ += int64_t(count);
     require(count == bytes.size(), "the file is cut short: shape {} takes {} bytes, and it has {}",
-            shape().toString(), bytes.size(), count);
+            shape().toString(), header_.valueBytes(), bytesRead_);
+    if (bytesRead_ < header_.valueBytes()) return;
     // Reaching the end is also what tests a gzip file's checksum.
     std::array<std::byte, 1> extra;
     require(stream_.read(extra) == 0,

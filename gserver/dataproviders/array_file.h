@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "gserver/dataproviders/array_header.h"
@@ -31,19 +32,27 @@ class StoredArray {
 class ArrayFile {
  public:
   explicit ArrayFile(const std::filesystem::path& path);
+  ArrayFile(std::string name, ByteStream stream);
 
   const Shape& shape() const { return header_.shape; }
   const NumberType& type() const { return *header_.type; }
 
   /// Reads the values. `channelsLast` turns [N, H, W, C] into [N, C, H, W].
-  StoredArray read(bool channelsLast) &&;
+  StoredArray read(bool channelsLast) && { return readAll(channelsLast); }
+  /// In place of `read`: fills `bytes` with the next whole samples. A file in Fortran order is held
+  /// in memory meanwhile.
+  void readSamples(std::span<std::byte> bytes);
 
  private:
+  StoredArray readAll(bool channelsLast);
   void readValues(std::span<std::byte> bytes);
 
   std::string name_;
   ByteStream stream_;
   ArrayHeader header_;
+  int64_t bytesRead_ = 0;
+  std::optional<StoredArray> reordered_;
+  int64_t bytesCopied_ = 0;  ///< out of `reordered_`
 };
 
 }  // namespace paddle

@@ -22,4 +22,7 @@ std::optional<double> tryNumber(std::string_view text, const Dialect& dialect);
 /// if it is missing. An Error if it is ambiguous or no time.
 std::optional<double> toTime(std::string_view text, const Dialect& dialect);
 
+/// 'd' or 'm' if it is a date that only reads with the day or the month first; otherwise 0.
+char dateOrderOf(std::string_view text);
+
 }  // namespace paddle

@@ -7,6 +7,9 @@
 
 namespace paddle {
 
+/// By its extension alone.
+bool isPicture(const std::filesystem::path& path);
+
 struct ImageShape {
   int channels = 0;  ///< 1 or 3; transparency is not one
   int height = 0;

@@ -53,12 +53,14 @@ struct Dialect {
   bool hasHeader = false;
   /// '.' or ','; 0 where the file does not tell, and then "1,234" is ambiguous.
   char decimal = '.';
+  /// What 01/02/2024 begins with: 'd' or 'm', or 0 where the file does not tell.
+  char dateOrder = 0;
 };
 
 /// A row that cannot be used. `column` and `value` are empty if the fault is not in one cell.
 struct BadRow {
   std::string file;
-  int64_t line = 0;  ///< from 1; 0 in a file that has no lines
+  int64_t line = 0;  ///< from 1; an array's sample; 0 for a picture
   std::string column;
   std::string value;
   std::string problem;  ///< such as "expected a number"
@@ -145,7 +147,8 @@ class RecordReader {
   std::unique_ptr<State> state_;
 };
 
-/// Names match without regard to letter case or surrounding spaces; an exact match comes first.
+/// An exact match comes first, then one in other letter case, then one with other spaces, hyphens
+/// or underscores. Nothing if several match equally well.
 std::optional<size_t> findColumn(std::span<const std::string> columns, std::string_view name);
 
 /// Counts the bad rows of one reading of some files.

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory_resource>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace paddle::formats {
+
+constexpr size_t kMostQuotedBytes = 16 << 20;
+
+struct TableSyntax {
+  char delimiter = ',';
+  /// The cells of a row, if that is known.
+  size_t width = 0;
+
+  /// The length of the whole rows that `lines` begins with, when more lines follow.
+  size_t wholeRows(std::string_view lines) const;
+};
+
+struct TableRow {
+  int64_t line = 0;
+  std::string_view text;
+  /// Without quotes or the spaces around them. There is at most one more than the limit of columns.
+  std::vector<std::string_view> cells;
+  /// The first cell whose quotes do not enclose it.
+  std::optional<size_t> misquoted;
+
+  /// The cells up to the last that is not empty.
+  size_t usedCells() const;
+};
+
+/// Splits whole lines, which have padding after them, into rows.
+class TableRows {
+ public:
+  /// Cells with doubled quotes are rewritten in `memory`.
+  TableRows(std::string_view lines, int64_t firstLine, const TableSyntax& syntax,
+            std::pmr::memory_resource& memory)
+      : at_(lines.begin()), end_(lines.end()), line_(firstLine), syntax_(syntax), memory_(memory) {}
+
+  /// Fills `row` with the next that is not blank; false if there is none.
+  bool next(TableRow& row);
+
+ private:
+  void split(TableRow& row);
+  std::string_view unquote(std::string_view content);
+
+  const char* at_;
+  const char* end_;
+  int64_t line_;
+  TableSyntax syntax_;
+  std::pmr::memory_resource& memory_;
+};
+
+}  // namespace paddle::formats
