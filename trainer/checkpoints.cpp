@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 namespace {
 
 bool isReserved(const std::string& name) {
-  return name == kDoneFile || name == kConfigNameFile || name == kStateFile;
+  return name == kDoneFile || name == kConfigNameFile || name == kStateFile || name == kFittedFile;
 }
 
 /// `done` goes first, so that what a failure leaves behind is not taken for a checkpoint.
@@ -36,6 +36,7 @@ void removeCheckpoint(const fs::path& folder) {
 Checkpoints::Checkpoints(const Job& job, const ParameterList& parameters, ParameterUpdater& updater,
                          SaveProgress saveProgress)
     : saveDir_(job.saveDir),
+      data_(job.file.config().data_config()),
       keepsOnlyLatest_(job.options.saveOnlyOne),
       parameters_(parameters),
       updater_(updater),
@@ -113,6 +114,7 @@ void Checkpoints::save(const fs::path& folder) {
   updater_.save(state);
   state.close();
 
+  saveFittedColumns(data_, staged.path());
   for (const auto& [name, content] : fixedFiles_) writeFile(staged.path() / name, content);
   writeFile(staged.path() / kDoneFile, versionText());
   staged.commit();

@@ -41,6 +41,7 @@ class Checkpoints {
   void writeParameters(const std::filesystem::path& folder) const;
 
   std::filesystem::path saveDir_;
+  const DataConfig& data_;
   bool keepsOnlyLatest_;
   const ParameterList& parameters_;
   ParameterUpdater& updater_;

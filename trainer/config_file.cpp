@@ -4,16 +4,28 @@
 
 #include <filesystem>
 
-#include "gserver/dataproviders/data_provider.h"
+#include "gserver/dataproviders/columns/columns.h"
 #include "gserver/machines/model_builder.h"
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
+#include "trainer/slot_wiring.h"
 #include "utils/error.h"
 #include "utils/files.h"
 #include "utils/logging.h"
 
 namespace paddle {
 namespace {
+
+/// Set while a Python config runs, which calls back through the interpreter.
+thread_local std::function<FitOptions()> optionsOfRunningConfig;
+
+struct RunningConfig {
+  explicit RunningConfig(std::function<FitOptions()> options) {
+    optionsOfRunningConfig = std::move(options);
+  }
+  RunningConfig(const RunningConfig&) = delete;
+  ~RunningConfig() { optionsOfRunningConfig = nullptr; }
+};
 
 void ensurePython(const Host& host) {
   if (!host.parseConfig) host.handOver();
@@ -38,20 +50,24 @@ bool isBinary(const std::filesystem::path& path, const std::string& content) {
 
 }  // namespace
 
+void fitForRunningConfig(DataConfig& data) {
+  fitColumns(data, optionsOfRunningConfig ? optionsOfRunningConfig() : FitOptions());
+}
+
 std::string readConfigText(const std::string& path) { return readFile(path, kLargestConfigBytes); }
 
 ConfigFile::ConfigFile(std::string path, const std::string& arguments, DataUse use,
-                       const Host& host)
+                       const Host& host, const ChooseFit& chooseFit)
     : path_(std::move(path)),
       parser_(path_),
       config_(std::make_unique<TrainerConfig>()),
       kind_(read()) {
   if (kind_ == Kind::Python) {
-    ensurePython(host);
-    *config_ = host.parseConfig(path_, arguments);
+    runPython(arguments, host, chooseFit);
   } else {
-    complete(use, host);
+    complete(use, host, chooseFit);
   }
+  if (usesColumns(config_->data_config())) connectColumns(fitOptions(chooseFit).maxBadRows);
 }
 
 ConfigFile::~ConfigFile() = default;
@@ -79,7 +95,9 @@ void ConfigFile::readFromModel() {
   config_->clear_config_files();  // or checkpoints would copy whichever files the model names
   google::protobuf::TextFormat::Printer printer;
   printer.SetHideUnknownFields(true);
-  printer.PrintToString(*config_, &content_);
+  TrainerConfig copy = *config_;
+  if (copy.has_data_config()) copy.mutable_data_config()->clear_fitted();  // a file of its own
+  printer.PrintToString(copy, &content_);
 }
 
 std::string ConfigFile::nameOfCopy() const {
@@ -87,24 +105,82 @@ std::string ConfigFile::nameOfCopy() const {
   return kind_ == Kind::Model ? name.replace_extension(".pbtxt") : name;
 }
 
-void ConfigFile::complete(DataUse use, const Host& host) {
-  TrainerConfig& config = *config_;
-  if (readsPythonData(config, use)) ensurePython(host);
-  require(config.model_config().layers_size() > 0,
-          "{}: the config has no layers; expected model_config {{ layers {{ ... }} }}", path_);
+FitOptions ConfigFile::fitOptions(const ChooseFit& chooseFit) const {
+  FitOptions options = chooseFit ? chooseFit(*this) : FitOptions();
+  const std::filesystem::path folder = std::filesystem::absolute(path_).parent_path();
+  std::error_code absent;
+  if (options.model.empty() && kind_ != Kind::Model &&
+      std::filesystem::exists(folder / kFittedFile, absent)) {
+    options.model = folder;
+  }
+  return options;
+}
 
+/// A config fits its columns while it runs, and may name its save folder or starting model only
+/// afterwards. In that rare case it runs again.
+void ConfigFile::runPython(const std::string& arguments, const Host& host,
+                           const ChooseFit& chooseFit) {
+  ensurePython(host);
+  std::optional<FitOptions> used;
+  const RunningConfig running([&] {
+    try {
+      if (!used) used = fitOptions(chooseFit);
+    } catch (const Error&) {
+      used.emplace();  // the folder to resume from may be one that the config has yet to name
+    }
+    return *used;
+  });
+  *config_ = host.parseConfig(path_, arguments);
+  if (!used) return;
+  if (const FitOptions wanted = fitOptions(chooseFit); wanted != *used) {
+    used = wanted;
+    *config_ = host.parseConfig(path_, arguments);
+  }
+}
+
+/// Returns how many layers were put in front of the config's own.
+int ConfigFile::fillShapes(DataUse use, const ChooseFit& chooseFit) {
+  TrainerConfig& config = *config_;
   ModelConfig& model = *config.mutable_model_config();
+  require(config.test_data_config().slot().empty(),
+          "{}: the test data has slots; expected them in data_config, whose slots it uses",
+          placeOf("test_data_config"));
+  if (usesColumns(config.data_config())) {
+    const FitOptions options = fitOptions(chooseFit);
+    inContext(placeOf("data_config"), [&] { fitColumns(*config.mutable_data_config(), options); });
+    return inContext(placeOf("model_config"),
+                     [&] { return fillFromSlots(config.data_config(), model); });
+  }
   if (config.has_test_data_config() && (use == DataUse::Test || !config.has_data_config())) {
     inContext(placeOf("test_data_config"),
               [&] { fillDataShapes(config.test_data_config(), model); });
   } else if (config.has_data_config()) {
     inContext(placeOf("data_config"), [&] { fillDataShapes(config.data_config(), model); });
   }
+  return 0;
+}
 
+void ConfigFile::connectColumns(std::optional<int64_t> maxBadRows) {
+  DataConfig& data = *config_->mutable_data_config();
+  inContext(path_, [&] { connectSlots(data, *config_->mutable_model_config()); });
+  if (maxBadRows) data.set_max_bad_rows(*maxBadRows);
+  if (!config_->has_test_data_config() || !data.has_max_bad_rows()) return;
+  DataConfig& test = *config_->mutable_test_data_config();
+  if (maxBadRows || !test.has_max_bad_rows()) test.set_max_bad_rows(data.max_bad_rows());
+}
+
+void ConfigFile::complete(DataUse use, const Host& host, const ChooseFit& chooseFit) {
+  TrainerConfig& config = *config_;
+  if (readsPythonData(config, use)) ensurePython(host);
+  require(config.model_config().layers_size() > 0,
+          "{}: the config has no layers; expected model_config {{ layers {{ ... }} }}", path_);
+
+  const int addedLayers = fillShapes(use, chooseFit);
   ModelEntry current;
   try {
-    model = completeModel(model, &current);
+    *config.mutable_model_config() = completeModel(config.model_config(), &current);
   } catch (const Error& error) {
+    if (current.field == "layers") current.index = std::max(0, current.index - addedLayers);
     fail("{}: {}", parser_.placeOf(current), error.what());
   }
   require(use == DataUse::None || config.has_data_config() || config.has_test_data_config() ||

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "gserver/dataproviders/columns/fitting.h"
 #include "trainer/command.h"
 #include "trainer/text_config.h"
 
@@ -14,9 +15,14 @@ enum class DataUse { None, Training, Test, Both };
 /// A config of any kind, with its model completed: Python, text, binary, or the one in a model.
 class ConfigFile {
  public:
+  /// Says which model's fitted columns a job keeps. The config that it sees is not yet completed.
+  using ChooseFit = std::function<FitOptions(const ConfigFile& file)>;
+
   /// `arguments` are for a Python config. If this job needs Python and the host has none, the
-  /// host hands it over, and this does not return.
-  ConfigFile(std::string path, const std::string& arguments, DataUse use, const Host& host);
+  /// host hands it over, and this does not return. Where `chooseFit` names no model, a config in a
+  /// pass folder keeps the columns of that folder.
+  ConfigFile(std::string path, const std::string& arguments, DataUse use, const Host& host,
+             const ChooseFit& chooseFit = {});
   ~ConfigFile();
 
   const TrainerConfig& config() const { return *config_; }
@@ -35,7 +41,11 @@ class ConfigFile {
 
   Kind read();
   void readFromModel();
-  void complete(DataUse use, const Host& host);
+  FitOptions fitOptions(const ChooseFit& chooseFit) const;
+  void runPython(const std::string& arguments, const Host& host, const ChooseFit& chooseFit);
+  void complete(DataUse use, const Host& host, const ChooseFit& chooseFit);
+  int fillShapes(DataUse use, const ChooseFit& chooseFit);
+  void connectColumns(std::optional<int64_t> maxBadRows);
 
   std::string path_;
   std::string content_;
@@ -43,6 +53,10 @@ class ConfigFile {
   std::unique_ptr<TrainerConfig> config_;
   Kind kind_;
 };
+
+/// For a Python config: fits `data` as the ConfigFile that is running it on this thread wants, or
+/// with none from its files.
+void fitForRunningConfig(DataConfig& data);
 
 /// The content of a config, or of a file that one imports.
 std::string readConfigText(const std::string& path);

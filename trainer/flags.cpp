@@ -24,6 +24,8 @@ DEFINE_string(init_model_path, "", "A model folder, file or archive to start fro
 DEFINE_string(load_missing_parameter_strategy, "fail", "For an absent one: fail, rand or zero");
 DEFINE_string(save_dir, "", "Where checkpoints go; else the config's, or ./output/model");
 DEFINE_uint64(seed, 1, "Decides initial values, shuffling and dropout; 0 takes the clock");
+DEFINE_int64(max_bad_rows, 0,
+             "How many rows of a file set may be skipped as bad; else the config's");
 DEFINE_int32(beam_size, 1, "How many ids a maxid layer gives for each row, unless it says");
 DEFINE_bool(prev_batch_state, false, "Each batch continues the sequences of the one before");
 DEFINE_int32(trainer_count, 0, "Compute threads; 0 uses all cores");
@@ -74,7 +76,7 @@ std::vector<FlagGroup> flagGroups() {
       {"The job",
        {"config", "config_args", "job", "num_passes", "start_pass", "init_model_path",
         "load_missing_parameter_strategy", "save_dir", "saving_period", "test_period", "seed",
-        "beam_size", "prev_batch_state"}},
+        "beam_size", "prev_batch_state", "max_bad_rows"}},
       {"Speed", {"trainer_count", "optimize", "device", "profile"}},
       {"The log",
        {"log_period", "dot_period", "log_clipping", "log_error_clipping", "show_layer_stat",
@@ -126,6 +128,8 @@ void readJob(const GivenFlags& given, Options& options) {
       FLAGS_trainer_id, FLAGS_with_cost, FLAGS_parallel_nn);
   if (given.contains("num_passes")) options.passCount = within("num_passes", FLAGS_num_passes, 1);
   options.carriesState = FLAGS_prev_batch_state;
+  require(FLAGS_max_bad_rows >= 0, "--max_bad_rows is {}; expected 0 or more", FLAGS_max_bad_rows);
+  if (given.contains("max_bad_rows")) options.maxBadRows = FLAGS_max_bad_rows;
   options.feedData = FLAGS_feed_data;
   if (given.contains("beam_size")) options.beamSize = within("beam_size", FLAGS_beam_size, 1);
   require(FLAGS_checkgrad_eps >= 0 && std::isfinite(FLAGS_checkgrad_eps),

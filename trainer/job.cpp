@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "gserver/dataproviders/columns/columns.h"
 #include "gserver/machines/network_types.h"
 #include "math/cpu/threads.h"
 #include "parameter/stored_model.h"
@@ -65,6 +66,18 @@ Job combine(const Options& options, const ConfigFile& file, Console& console) {
   return job;
 }
 
+/// Where the job's fitted columns come from: the model that it starts from, or tests first.
+FitOptions fitOptionsOf(const Job& job) {
+  FitOptions fit{.maxBadRows = job.options.maxBadRows};
+  if (job.options.job == JobKind::Test) {
+    fit.model = firstModelToTest(job).value_or("");
+  } else if (const StartingPoint start = findStartingPoint(job); start.model) {
+    fit.model = *start.model;
+    fit.isFineTuning = !start.resumes;
+  }
+  return fit;
+}
+
 ModelConfig withBeamSize(ModelConfig model, std::optional<int> beamSize) {
   if (!beamSize) return model;
   bool isRead = false;
@@ -111,11 +124,17 @@ std::unique_ptr<NeuralNetwork> Job::makeNetwork(uint64_t seed) const {
   return network;
 }
 
+ProviderOptions Job::providerOptions(const Random& random) const {
+  return {.batchSize = file.config().opt_config().batch_size(),
+          .random = random,
+          .cacheFolder = options.job == JobKind::Train ? (saveDir / "cache").string() : ""};
+}
+
 std::unique_ptr<DataProvider> Job::makeTrainingData(uint64_t seed) const {
   const TrainerConfig& config = file.config();
   require(config.has_data_config(), "{}: the config has no training data", file.path());
-  const ProviderOptions settings{.batchSize = config.opt_config().batch_size(),
-                                 .random = Random(seed).fork("training data")};
+  ProviderOptions settings = providerOptions(Random(seed).fork("training data"));
+  settings.isReadOnce = options.job == JobKind::Train && passCount() == 1;
   return inContext(file.placeOf("data_config"), [&] {
     return makeDataProvider(config.data_config(), config.model_config(), settings);
   });
@@ -124,23 +143,28 @@ std::unique_ptr<DataProvider> Job::makeTrainingData(uint64_t seed) const {
 std::unique_ptr<DataProvider> Job::makeTestData(uint64_t seed) const {
   const TrainerConfig& config = file.config();
   require(hasTestData(), "{}: the config has no test data", file.path());
-  const ProviderOptions settings{.batchSize = config.opt_config().batch_size(),
-                                 .isTraining = false,
-                                 .neverShuffle = options.job == JobKind::Test,
-                                 .random = Random(seed).fork("test data")};
+  ProviderOptions settings = providerOptions(Random(seed).fork("test data"));
+  settings.isTraining = false;
+  settings.neverShuffle = options.job == JobKind::Test;
   return inContext(file.placeOf("test_data_config"), [&] {
-    return makeDataProvider(config.test_data_config(), config.model_config(), settings);
+    return makeDataProvider(completeTestData(config.data_config(), config.test_data_config()),
+                            config.model_config(), settings);
   });
 }
 
 int runJob(const Options& options, const Host& host, Console& console) {
+  setThreadCount(options.threads > 0 ? options.threads : availableCores());
   const ConfigFile file(configPath(options), options.argumentsForConfig(), dataUseOf(options.job),
-                        host);
+                        host, [&](const ConfigFile& unfinished) {
+                          return fitOptionsOf(combine(options, unfinished, console));
+                        });
 
   if (!options.logDir.empty()) console.copyTo(options.logDir);
   for (const std::string& warning : options.warnings) warnOnce(warning);
   file.warnIfIgnored(options.configArguments);
-  setThreadCount(options.threads > 0 ? options.threads : availableCores());
+  if (options.maxBadRows && !usesColumns(file.config().data_config())) {
+    warnOnce("--max_bad_rows is ignored: the data has no columns");
+  }
   std::signal(SIGXFSZ, SIG_IGN);  // so that a file past the size limit is an error like any other
   std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends a `tee` that reads the log, before the save
 

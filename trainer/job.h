@@ -30,6 +30,8 @@ struct Job {
 
   /// With its parameters at zero. Every job but the test needs one that can learn.
   std::unique_ptr<NeuralNetwork> makeNetwork(uint64_t seed) const;
+  /// What all of the job's data has in common.
+  ProviderOptions providerOptions(const Random& random) const;
   std::unique_ptr<DataProvider> makeTrainingData(uint64_t seed) const;
   std::unique_ptr<DataProvider> makeTestData(uint64_t seed) const;
 };
@@ -38,6 +40,8 @@ struct Job {
 int runJob(const Options& options, const Host& host, Console& console);
 
 int runTrainJob(const Job& job);
+/// Nothing if it has yet to be saved.
+std::optional<std::filesystem::path> firstModelToTest(const Job& job);
 void runTestJob(const Job& job);
 void runTimeJob(const Job& job);
 void runCheckgradJob(const Job& job);

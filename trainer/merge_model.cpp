@@ -53,7 +53,8 @@ ParameterList loadAll(const ModelConfig& network, const StoredModel& model) {
 void mergeModel(std::span<const std::string> words, const Host& host) {
   const Options options = readFlags(words);
   requireOtherFile(FLAGS_model_file, FLAGS_config_file);
-  const ConfigFile file(FLAGS_config_file, options.argumentsForConfig(), DataUse::None, host);
+  const ConfigFile file(FLAGS_config_file, options.argumentsForConfig(), DataUse::None, host,
+                        [](const ConfigFile&) { return FitOptions{.model = FLAGS_model_dir}; });
   file.warnIfIgnored(options.configArguments);
   const ParameterList parameters =
       loadAll(file.config().model_config(), *StoredModel::open(FLAGS_model_dir));

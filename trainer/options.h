@@ -31,6 +31,8 @@ struct Options {
   std::optional<uint64_t> seed;
   bool carriesState = false;
 
+  std::optional<int64_t> maxBadRows;
+
   std::string saveDir;
   int savingPeriod = 1;
   int savingPeriodByBatches = 0;

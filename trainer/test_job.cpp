@@ -5,7 +5,7 @@
 #include <chrono>
 #include <thread>
 
-#include "proto/model_config.pb.h"
+#include "proto/trainer_config.pb.h"
 #include "trainer/pass_folder.h"
 #include "trainer/starting_point.h"
 #include "trainer/tester.h"
@@ -45,11 +45,15 @@ void visitSavedPasses(const Job& job, const ModelVisitor& visit) {
           options.testPass, job.passCount(), options.savingPeriod);
 }
 
+/// The config's init_model_path is where its training began, so it yields to --test_pass.
+bool testsInitialModel(const Job& job) {
+  return !job.initModelPath.empty() &&
+         (job.options.testPass < 0 || !job.options.initModelPath.value_or("").empty());
+}
+
 void visitModels(const Job& job, const ModelVisitor& visit) {
   const Options& options = job.options;
-  // The config's init_model_path is where its training began, so it yields to --test_pass.
-  const bool usesInitial = !job.initModelPath.empty() &&
-                           (options.testPass < 0 || !options.initModelPath.value_or("").empty());
+  const bool usesInitial = testsInitialModel(job);
   if (options.testPass >= 0 && (usesInitial || !options.modelList.empty())) {
     warnOnce("--test_pass is ignored: another flag names the model");
   }
@@ -80,6 +84,17 @@ void testModel(const Job& job, Tester& tester, int pass) {
 
 }  // namespace
 
+std::optional<fs::path> firstModelToTest(const Job& job) {
+  const Options& options = job.options;
+  if (!options.modelList.empty()) return listedModels(options.modelList).front();
+  if (testsInitialModel(job)) return job.initModelPath;
+  if (options.testPass < 0) return std::nullopt;
+  const int64_t period = std::max(options.savingPeriod, 1);
+  const fs::path folder =
+      passFolder(job.saveDir, (options.testPass + period - 1) / period * period);
+  return isWhole(folder) ? std::optional(folder) : std::nullopt;
+}
+
 void runTestJob(const Job& job) {
   const Options& options = job.options;
   const std::unique_ptr<NeuralNetwork> network = job.makeNetwork(job.seed());
@@ -93,6 +108,7 @@ void runTestJob(const Job& job) {
   }
 
   visitModels(job, [&](int pass, const fs::path& model) {
+    requireSameColumns(job.file.config().data_config(), model);
     loadParameters(*network, model, options.missingParameter);
     testModel(job, tester, pass);
     network->onPassEnd();

@@ -15,7 +15,8 @@ namespace {
 
 std::string typeName(const DataConfig& data) {
   if (!data.type().empty()) return data.type();
-  require(data.array_size() > 0, "the data config has neither an `array` nor a `type`");
+  if (data.slot_size() > 0) return "columns";
+  require(data.array_size() > 0, "the data config has no `slot`, `array` or `type`");
   return "arrays";
 }
 

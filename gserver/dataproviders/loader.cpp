@@ -111,6 +111,8 @@ class ThreadedLoader final : public Loader {
     return batch;
   }
 
+  std::optional<int64_t> estimatedSamples() const override { return reader_->estimatedSamples(); }
+
   Arguments emptySlots() const override {
     Arguments slots = reader_->emptySlots();
     appendConstants(slots);

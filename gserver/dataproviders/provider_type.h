@@ -39,6 +39,8 @@ class BatchReader {
   virtual void readPass(const Random& random, BatchSink& sink) = 0;
   /// Slots of the same kinds as those of its batches, with no rows.
   virtual Arguments emptySlots() const = 0;
+  /// As DataProvider's. It is called on another thread than `readPass`.
+  virtual std::optional<int64_t> estimatedSamples() const { return std::nullopt; }
 };
 
 struct ProviderType {

@@ -8,6 +8,7 @@
 #include "paddle/binding/provider.h"
 #include "proto/trainer_config.pb.h"
 #include "trainer/command.h"
+#include "trainer/config_file.h"
 #include "utils/error.h"
 #include "utils/logging.h"
 #include "utils/plugin.h"
@@ -96,6 +97,13 @@ void bindModelBuilder(py::module_& module) {
       .def("finish", [](const ModelBuilder& builder) { return viewOf(builder.finish()); });
 }
 
+MessageView fitInPython(const py::dict& fields) {
+  auto data = configOf<DataConfig>(fields, "data");
+  const py::gil_scoped_release unlock;
+  fitForRunningConfig(data);
+  return viewOf(data.fitted());
+}
+
 TrainerConfig parseInPython(const py::function& parse, const std::string& path,
                             const std::string& arguments) {
   const py::gil_scoped_acquire lock;
@@ -122,6 +130,7 @@ PYBIND11_MODULE(_core, module) {
   bindMessage(module);
   bindModelBuilder(module);
   module.def("run_command", &runInPython, py::arg("arguments"), py::arg("parse_config"));
+  module.def("fit_columns", &fitInPython, py::arg("data"));
   module.def("warn_once", [](const py::str& text) { warnOnce(bytesOf(text)); });
   module.def("load_plugin", [](const py::str& path) { loadPlugin(bytesOf(path)); });
   module.def("can_have_bias", [](const std::string& type) {

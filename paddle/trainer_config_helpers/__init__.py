@@ -1,6 +1,7 @@
 """The config language. A config starts with `from paddle.trainer_config_helpers import *`."""
 
 # ruff: noqa: F403
+from paddle.trainer_config_helpers import columns as columns
 from paddle.trainer_config_helpers import layer_math as layer_math
 from paddle.trainer_config_helpers.activations import *
 from paddle.trainer_config_helpers.attrs import *

@@ -29,6 +29,9 @@ inline constexpr int64_t kEndId = 1;
 /// What stands between the tokens of generated text.
 std::string tokenSeparator(const FittedSlot& slot);
 
+/// The version of FittedColumns that this program writes, and the newest that it reads.
+inline constexpr int kFittedVersion = 1;
+
 /// Undoes the `scale` and `log` of a "target", for its column number `index`.
 double targetValue(const FittedSlot& slot, int index, double output);
 
