@@ -171,7 +171,7 @@ class GradientChecker {
 void runCheckgradJob(const Job& job) {
   const std::unique_ptr<NeuralNetwork> network = job.makeNetwork(job.seed());
   const std::unique_ptr<DataProvider> data = job.makeTrainingData(job.seed());
-  initializeParameters(*network, findStartingPoint(job), job.options.missingParameter);
+  initializeParameters(job, findStartingPoint(job), *network);
   data->startPass(0);
   JobTimers timers;
   std::optional<Batch> batch = timers.nextBatch(*data);

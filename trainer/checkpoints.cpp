@@ -10,6 +10,8 @@
 #include "parameter/state_file.h"
 #include "proto/trainer_config.pb.h"
 #include "trainer/pass_folder.h"
+#include "trainer/threshold.h"
+#include "trainer/training_flags.h"
 #include "trainer/version.h"
 #include "utils/error.h"
 #include "utils/files.h"
@@ -20,7 +22,8 @@ namespace fs = std::filesystem;
 namespace {
 
 bool isReserved(const std::string& name) {
-  return name == kDoneFile || name == kConfigNameFile || name == kStateFile || name == kFittedFile;
+  return name == kDoneFile || name == kConfigNameFile || name == kStateFile ||
+         name == kFittedFile || name == kThresholdFile;
 }
 
 /// `done` goes first, so that what a failure leaves behind is not taken for a checkpoint.
@@ -33,24 +36,35 @@ void removeCheckpoint(const fs::path& folder) {
 
 }  // namespace
 
-Checkpoints::Checkpoints(const Job& job, const ParameterList& parameters, ParameterUpdater& updater,
+void requireFinite(const ParameterList& parameters) {
+  for (const auto& parameter : parameters) {
+    require(allFinite(parameter->value()),
+            "parameter '{}' holds a NaN or an infinity, so the model was not saved",
+            parameter->name());
+  }
+}
+
+Checkpoints::Checkpoints(const Job& job, const StartingPoint& start,
+                         const ParameterList& parameters, ParameterUpdater& updater,
                          SaveProgress saveProgress)
     : saveDir_(job.saveDir),
       data_(job.file.config().data_config()),
-      keepsOnlyLatest_(job.options.saveOnlyOne),
+      keptCount_(job.options.saveOnlyOne ? 1 : settingsOf(job).keep_checkpoints()),
       parameters_(parameters),
       updater_(updater),
       saveProgress_(std::move(saveProgress)) {
+  require(keptCount_ >= 0, "keep_checkpoints is {}; expected 0 or more", keptCount_);
+  if (start.resumes) own_.push_back(*start.model);
   copyConfigs(job.file);
   checkNames();
-  if (const fs::path first = passFolder(saveDir_, job.startPass); isWhole(first)) {
+  if (const fs::path first = passFolder(saveDir_, start.pass); isWhole(first)) {
     warnOnce(
         fmt::format("{} is from an earlier run: this one replaces the passes that it saves, and "
                     "leaves any later ones",
                     first.string()));
   }
   inContext(fmt::format("save_dir {} is not writable", saveDir_.string()), [&] {
-    const StagedFolder trial(passFolder(saveDir_, job.startPass));
+    const StagedFolder trial(passFolder(saveDir_, start.pass));
     writeFile(trial.path() / kDoneFile, "trial");
   });
 }
@@ -90,11 +104,12 @@ void Checkpoints::checkNames() const {
   }
 }
 
-void Checkpoints::savePass(int pass) {
-  save(passFolder(saveDir_, pass));
+void Checkpoints::savePass(int pass, const ThresholdConfig* threshold) {
+  save(passFolder(saveDir_, pass), threshold);
   // Left in place, these would be preferred to the new checkpoint by --start_pass.
   for (const fs::path& folder : interruptedFoldersUpTo(saveDir_, pass + 1)) {
     removeCheckpoint(folder);
+    std::erase(own_, folder);
   }
 }
 
@@ -102,11 +117,13 @@ void Checkpoints::savePart(int pass, int64_t part) { save(partFolder(saveDir_, p
 
 void Checkpoints::saveInterrupted(int pass) { save(interruptedFolder(saveDir_, pass)); }
 
-void Checkpoints::save(const fs::path& folder) {
+void Checkpoints::save(const fs::path& folder, const ThresholdConfig* threshold) {
   LOG(INFO) << "Saving parameters to " << folder.string();
   StagedFolder staged(folder);
   updater_.useAverages();
-  writeParameters(staged.path());
+  requireFinite(parameters_);
+  for (const auto& parameter : parameters_)
+    saveParameter(*parameter, staged.path() / parameter->name());
   updater_.useRawValues();
 
   StateWriter state(staged.path() / kStateFile);
@@ -116,26 +133,29 @@ void Checkpoints::save(const fs::path& folder) {
 
   saveFittedColumns(data_, staged.path());
   for (const auto& [name, content] : fixedFiles_) writeFile(staged.path() / name, content);
+  if (threshold != nullptr) writeFile(staged.path() / kThresholdFile, thresholdText(*threshold));
   writeFile(staged.path() / kDoneFile, versionText());
   staged.commit();
 
-  if (latest_ == folder) return;
+  if (latest() == folder) return;
   trustLatest();
-  fallback_ = std::exchange(latest_, folder);
+  std::erase(own_, folder);
+  own_.push_back(folder);
+  trustsLatest_ = false;
 }
 
 void Checkpoints::trustLatest() {
-  if (keepsOnlyLatest_ && fallback_) removeCheckpoint(*fallback_);
-  fallback_.reset();
+  trustsLatest_ = true;
+  for (; keptCount_ > 0 && std::ssize(own_) > keptCount_; own_.pop_front())
+    removeCheckpoint(own_.front());
 }
 
-void Checkpoints::writeParameters(const fs::path& folder) const {
-  for (const auto& parameter : parameters_) {
-    require(allFinite(parameter->value()),
-            "parameter '{}' holds a NaN or an infinity, so the model was not saved",
-            parameter->name());
-    saveParameter(*parameter, folder / parameter->name());
-  }
+std::optional<fs::path> Checkpoints::latest() const {
+  return own_.empty() ? std::nullopt : std::optional(own_.back());
+}
+
+std::optional<fs::path> Checkpoints::fallback() const {
+  return trustsLatest_ || own_.size() < 2 ? std::nullopt : std::optional(own_[own_.size() - 2]);
 }
 
 }  // namespace paddle

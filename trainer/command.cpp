@@ -13,6 +13,7 @@
 #include "trainer/console.h"
 #include "trainer/diagram.h"
 #include "trainer/dump_config.h"
+#include "trainer/export_vectors.h"
 #include "trainer/flags.h"
 #include "trainer/inspect.h"
 #include "trainer/job.h"
@@ -62,6 +63,12 @@ std::vector<Subcommand> subcommands(const Host& host, Console& console) {
        "\n"
        "  ARGUMENTS  k=v,k=v: what a Python config reads with get_config_arg\n",
        [&](Words words) { return print(inspect(words, host)); }},
+      {"export_vectors", " MODEL OUT.txt [FLAGS]",
+       "Write an embedding as a text file of word vectors", describeExportFlags(),
+       [&](Words words) {
+         exportVectors(words, host);
+         return 0;
+       }},
       {"make_diagram", " CONFIG OUT.dot [ARGUMENTS]", "Draw a network, for Graphviz",
        "To make a picture of it: dot -Tsvg OUT.dot -o OUT.svg\n"
        "\n"
@@ -97,7 +104,7 @@ std::vector<Subcommand> subcommands(const Host& host, Console& console) {
 
 std::string overview(const std::vector<Subcommand>& all) {
   std::string text = "Usage: paddle COMMAND ...\n\n";
-  for (const Subcommand& one : all) text += fmt::format("  {:<13} {}\n", one.name, one.summary);
+  for (const Subcommand& one : all) text += fmt::format("  {:<14} {}\n", one.name, one.summary);
   return text + "\n`paddle COMMAND --help` describes one. Each also takes --plugin=LIBRARY.\n";
 }
 

@@ -35,6 +35,8 @@ bool readsPythonData(const TrainerConfig& config, DataUse use) {
   const bool training = use == DataUse::Training || use == DataUse::Both;
   const bool test = use == DataUse::Test || use == DataUse::Both;
   return (training && config.has_data_config() && needsPython(config.data_config())) ||
+         (use == DataUse::Both && config.has_validation_data_config() &&
+          needsPython(config.validation_data_config())) ||
          (test && config.has_test_data_config() && needsPython(config.test_data_config()));
 }
 

@@ -1,9 +1,12 @@
 #include "trainer/console.h"
 
 #include <glog/logging.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <mutex>
 
@@ -11,6 +14,24 @@
 #include "utils/timer.h"
 
 namespace paddle {
+namespace {
+
+constexpr const char* kEraseLine = "\r\033[K";
+
+/// A line that wrapped could not be erased, so words that do not fit are left out. No character is
+/// wider than its bytes.
+std::string fitToTerminal(std::string text) {
+  constexpr size_t kUsualWidth = 80;
+  winsize size{};
+  const bool isKnown = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+  const size_t width = (isKnown ? size.ws_col : kUsualWidth) - 1;
+  std::ranges::replace_if(
+      text, [](unsigned char byte) { return byte < ' '; }, '?');
+  if (text.size() > width) text.resize(std::min(text.rfind(' ', width), width));
+  return text;
+}
+
+}  // namespace
 
 class Console::Sink : public google::LogSink {
  public:
@@ -21,8 +42,16 @@ class Console::Sink : public google::LogSink {
             const google::LogMessageTime& time, const char* message, size_t length) override {
     const std::string text = ToString(severity, file, line, time, message, length) + "\n";
     const std::lock_guard lock(mutex_);
+    if (!status_.empty()) return flushAfter(kEraseLine + text + status_);
     flushAfter(rowOfDots_ ? "\n" + text : text);
     rowOfDots_ = false;
+  }
+
+  void showStatus(std::string text) {
+    const std::lock_guard lock(mutex_);
+    if (text == status_) return;
+    status_ = std::move(text);
+    flushAfter(kEraseLine + status_);
   }
 
   /// A batch can take less time than waking whoever reads stderr, so dots go out in groups.
@@ -45,6 +74,7 @@ class Console::Sink : public google::LogSink {
   std::mutex mutex_;
   std::string pending_;
   bool rowOfDots_ = false;
+  std::string status_;
   Stopwatch sinceWrite_;
 };
 
@@ -76,6 +106,15 @@ void Console::copyTo(const std::string& folder) {
 
 void Console::dot() {
   if (FLAGS_minloglevel <= google::GLOG_INFO) sink_->dot();
+}
+
+void Console::showStatus(const std::string& text) {
+  if (FLAGS_minloglevel <= google::GLOG_INFO) sink_->showStatus(fitToTerminal(text));
+}
+
+bool Console::isTerminal() {
+  const char* kind = std::getenv("TERM");
+  return isatty(STDERR_FILENO) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
 }
 
 }  // namespace paddle

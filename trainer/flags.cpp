@@ -12,13 +12,15 @@
 #include "math/tensor.h"
 #include "trainer/flag_parser.h"
 #include "trainer/ignored_flags.h"
+#include "trainer/training_flags.h"
 #include "utils/error.h"
 #include "utils/suggest.h"
 
 DEFINE_string(config, "", "The config: Python, text, binary, or the one in a model file");
 DEFINE_string(config_args, "", "k=v,k=v: what a Python config reads with get_config_arg");
 DEFINE_string(job, "train", "train, test, time or checkgrad");
-DEFINE_int32(num_passes, 100, "train: how many passes; test: the end of the range of passes");
+DEFINE_int32(num_passes, 100,
+             "train: how many passes, else the config's; test: the end of their range");
 DEFINE_int32(start_pass, 0, "The number of the first pass; continues the run in save_dir");
 DEFINE_string(init_model_path, "", "A model folder, file or archive to start from, or to test");
 DEFINE_string(load_missing_parameter_strategy, "fail", "For an absent one: fail, rand or zero");
@@ -42,6 +44,8 @@ DEFINE_bool(show_layer_stat, false, "Log statistics of every layer's output, eac
 
 DEFINE_int32(saving_period, 1, "Save the passes whose number is a multiple of this, and the last");
 DEFINE_int32(saving_period_by_batches, 0, "Also test and save inside a pass, this often");
+DEFINE_bool(resume, false, "Continue from the latest checkpoint in save_dir, if there is one");
+DEFINE_bool(progress_bar, false, "In place of dots and batch lines; on by itself on a terminal");
 DEFINE_bool(save_only_one, false, "After each save, delete this run's previous checkpoint");
 DEFINE_int32(average_test_period, 0, "Score the averaged model on training batches, this often");
 DEFINE_int32(show_parameter_stats_period, 0, "Batches between statistics of the parameters");
@@ -82,9 +86,14 @@ std::vector<FlagGroup> flagGroups() {
        {"log_period", "dot_period", "log_clipping", "log_error_clipping", "show_layer_stat",
         "predict_file", "log_dir", "minloglevel"}},
       {"For --job=train",
-       {"saving_period_by_batches", "save_only_one", "average_test_period",
-        "show_parameter_stats_period"},
+       {"resume", "keep_checkpoints", "save_only_one", "saving_period_by_batches", "progress_bar",
+        "average_test_period", "show_parameter_stats_period"},
        JobKind::Train},
+      {"For --job=train: what the validation data decides",
+       {"early_stopping", "patience", "min_delta", "higher_is_better", "decision_threshold",
+        "save_best"},
+       JobKind::Train},
+      {"For --job=train: fine-tuning", {"replace", "freeze"}, JobKind::Train},
       {"For --job=test",
        {"test_pass", "test_wait", "model_list", "predict_output_dir"},
        JobKind::Test},
@@ -154,6 +163,11 @@ void readCheckpoints(const GivenFlags& given, Options& options) {
   options.savingPeriodByBatches =
       within("saving_period_by_batches", FLAGS_saving_period_by_batches, 0);
   options.saveOnlyOne = FLAGS_save_only_one;
+  require(!FLAGS_save_only_one || !given.contains("keep_checkpoints"),
+          "both --save_only_one and --keep_checkpoints are given; expected one");
+  if (options.job != JobKind::Train) return;
+  options.resume = FLAGS_resume;
+  options.overrides = readOverrides(given);
 }
 
 void readTests(Options& options) {
@@ -168,7 +182,9 @@ void readTests(Options& options) {
   options.predictOutputDir = FLAGS_predict_output_dir;
 }
 
-void readLog(Options& options) {
+void readLog(const GivenFlags& given, Options& options) {
+  if (given.contains("progress_bar")) options.progressBar = FLAGS_progress_bar;
+  options.wantsBatchLines = given.contains("log_period") || given.contains("log_dir");
   options.logDir = FLAGS_log_dir;
   options.logPeriod = within("log_period", FLAGS_log_period, 0);
   options.dotPeriod = within("dot_period", FLAGS_dot_period, 0);
@@ -220,7 +236,7 @@ Options readTrainFlags(std::span<const std::string> words) {
   readJob(given, options);
   readCheckpoints(given, options);
   readTests(options);
-  readLog(options);
+  readLog(given, options);
   readSpeed(options);
   options.warnings = warningsAbout(given, ignored, options.job);
   return options;

@@ -7,10 +7,12 @@
 #include "math/cpu/threads.h"
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
+#include "trainer/fine_tuning.h"
 #include "trainer/learning_checks.h"
 #include "trainer/pass_folder.h"
 #include "trainer/starting_point.h"
 #include "trainer/statistics.h"
+#include "trainer/training_flags.h"
 #include "utils/error.h"
 #include "utils/files.h"
 #include "utils/logging.h"
@@ -22,10 +24,13 @@ std::optional<std::filesystem::path> modelNamedByFlags(const Options& options) {
   if (options.job == JobKind::Test && !options.modelList.empty()) {
     return listedModels(options.modelList).front();
   }
+  const std::string saveDir =
+      options.saveDir.empty() ? TrainerConfig().save_dir() : options.saveDir;
+  if (const auto latest = options.resume ? latestCheckpoint(saveDir) : std::nullopt)
+    return latest->folder;
   if (!options.initModelPath.value_or("").empty()) return *options.initModelPath;
   if (!options.startPass) return std::nullopt;
-  return folderToResume(options.saveDir.empty() ? TrainerConfig().save_dir() : options.saveDir,
-                        *options.startPass);
+  return folderToResume(saveDir, *options.startPass);
 }
 
 /// Without --config, a job runs the one that was saved with the model that it starts from.
@@ -116,7 +121,8 @@ std::unique_ptr<NeuralNetwork> Job::makeNetwork(uint64_t seed) const {
                                 .seed = seed,
                                 .logErrorClipping = options.logErrorClipping,
                                 .predictFile = options.predictFile};
-  const ModelConfig model = withBeamSize(file.config().model_config(), options.beamSize);
+  ModelConfig model = withBeamSize(file.config().model_config(), options.beamSize);
+  if (settings.trainable) freezeParameters(frozenParameters(settingsOf(*this)), model);
   auto network = inContext(file.path(), [&] { return paddle::makeNetwork(model, settings); });
   if (settings.trainable) inContext(file.path(), [&] { requireAbleToLearn(*network); });
   if (!options.predictFile.empty()) checkPredictFile(options.predictFile, network->config());

@@ -49,4 +49,12 @@ void Learner::step(const Batch& batch, Tally& tally, bool logParameters) {
   timers_.updates.add(watch.seconds());
 }
 
+void Learner::aside(const std::function<void()>& passes) {
+  CarriedState carried = network_->getState();
+  updater_->useAverages();
+  passes();
+  updater_->useRawValues();
+  if (carriesState_) network_->setState(std::move(carried));
+}
+
 }  // namespace paddle

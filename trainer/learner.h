@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "parameter/updater.h"
@@ -21,6 +22,9 @@ class Learner {
   /// Counts the batch in `tally` and learns from it. A cost that is not finite is an Error, before
   /// any update.
   void step(const Batch& batch, Tally& tally, bool logParameters = false);
+  /// Runs forward passes that are no part of training: with the averaged values, if there are any,
+  /// and leaving the carried state as it was.
+  void aside(const std::function<void()>& passes);
 
  private:
   bool logsLayers_;

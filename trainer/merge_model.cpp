@@ -9,6 +9,7 @@
 #include "trainer/config_file.h"
 #include "trainer/flag_parser.h"
 #include "trainer/flags.h"
+#include "trainer/threshold.h"
 #include "utils/error.h"
 
 DEFINE_string(config_file, "", "The config, of any kind");
@@ -63,7 +64,9 @@ void mergeModel(std::span<const std::string> words, const Host& host) {
   if (FLAGS_legacy_format) {
     saveMergedModel(FLAGS_model_file, file.config(), parameters);
   } else {
-    saveModelFile(FLAGS_model_file, file.config(), parameters);
+    TrainerConfig config = file.config();
+    takeSavedThreshold(FLAGS_model_dir, config);
+    saveModelFile(FLAGS_model_file, config, parameters);
   }
 }
 

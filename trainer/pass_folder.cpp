@@ -1,11 +1,15 @@
 #include "trainer/pass_folder.h"
 
+#include <algorithm>
 #include <charconv>
+#include <chrono>
 #include <climits>
 #include <map>
 
+#include "parameter/state_file.h"
 #include "utils/error.h"
 #include "utils/files.h"
+#include "utils/logging.h"
 
 namespace paddle {
 namespace fs = std::filesystem;
@@ -24,6 +28,36 @@ std::map<int64_t, fs::path> numberedFolders(const fs::path& saveDir, const std::
     if (error == std::errc() && rest == suffix && isWhole(entry)) folders[number] = entry;
   }
   return folders;
+}
+
+struct Checkpoint {
+  SavedPoint point;
+  /// Within the pass: 0 before it, then the parts, and last an interruption.
+  int64_t order;
+  fs::file_time_type written;
+};
+
+constexpr int64_t kInterrupted = INT64_MAX;
+
+std::optional<Checkpoint> readName(const fs::path& folder) {
+  const std::string name = folder.filename();
+  if (!name.starts_with("pass-") || !isWhole(folder)) return std::nullopt;
+  const char* end = name.data() + name.size();
+  int pass = -1;
+  int64_t part = 0;
+  const char* rest = std::from_chars(name.data() + name.find('-') + 1, end, pass).ptr;
+  if (pass < 0 || pass == INT_MAX) return std::nullopt;
+  if (rest != end) std::from_chars(rest + 1, end, part);
+  const fs::file_time_type written = fs::last_write_time(folder / kDoneFile);
+  if (name == passFolder("", pass)) return Checkpoint{{folder, pass + 1}, 0, written};
+  if (name == partFolder("", pass, part)) return Checkpoint{{folder, pass}, part, written};
+  if (name == interruptedFolder("", pass)) return Checkpoint{{folder, pass}, kInterrupted, written};
+  return std::nullopt;
+}
+
+int64_t batchesIn(const fs::path& folder) {
+  const fs::path state = folder / kStateFile;
+  return fs::exists(state) ? StateReader(state).readInteger("report/batches") : 0;
 }
 
 }  // namespace
@@ -63,6 +97,31 @@ std::optional<fs::path> folderToResume(const fs::path& saveDir, int pass) {
                            saved.rbegin()->first + 1);
   }
   throw Error(message);
+}
+
+std::optional<SavedPoint> latestCheckpoint(const fs::path& saveDir) {
+  std::vector<Checkpoint> all;
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(saveDir, absent)) {
+    if (std::optional<Checkpoint> one = readName(entry)) all.push_back(*std::move(one));
+  }
+  if (all.empty()) return std::nullopt;
+  std::ranges::sort(all, std::greater(),
+                    [](const auto& one) { return std::pair(one.point.pass, one.order); });
+  // A run that was continued after an interruption may have saved more parts of that pass.
+  const bool isOutrun = all.size() > 1 && all[0].order == kInterrupted && all[1].order > 0 &&
+                        all[1].point.pass == all[0].point.pass &&
+                        batchesIn(all[1].point.folder) > batchesIn(all[0].point.folder);
+  const Checkpoint& latest = all[isOutrun ? 1 : 0];
+
+  const Checkpoint& newest = *std::ranges::max_element(all, {}, &Checkpoint::written);
+  if (newest.written - latest.written > std::chrono::seconds(1)) {
+    warnOnce(fmt::format(
+        "{} is the furthest checkpoint, but {} was written later, perhaps by another run; "
+        "--start_pass={} in place of --resume continues that",
+        latest.point.folder.string(), newest.point.folder.string(), newest.point.pass));
+  }
+  return latest.point;
 }
 
 std::vector<fs::path> interruptedFoldersUpTo(const fs::path& saveDir, int lastPass) {

@@ -12,6 +12,9 @@ namespace paddle {
 inline constexpr const char* kDoneFile = "done";
 inline constexpr const char* kConfigNameFile = "path.txt";
 inline constexpr const char* kStateFile = "trainer.state";
+inline constexpr const char* kThresholdFile = "decision.threshold";
+/// Beside the folders.
+inline constexpr const char* kBestFile = "best.paddle";
 
 std::filesystem::path passFolder(const std::filesystem::path& saveDir, int pass);
 /// For the saves inside a pass, which count from 1.
@@ -24,6 +27,15 @@ bool isWhole(const std::filesystem::path& folder);
 /// Where a run that starts at `pass` continues from. Pass 0 may need nothing; for any other it is
 /// an Error if there is no checkpoint.
 std::optional<std::filesystem::path> folderToResume(const std::filesystem::path& saveDir, int pass);
+
+struct SavedPoint {
+  std::filesystem::path folder;
+  /// The pass that a run goes on with from there.
+  int pass;
+};
+
+/// Of the whole checkpoints in `saveDir`, the one that training had come furthest in.
+std::optional<SavedPoint> latestCheckpoint(const std::filesystem::path& saveDir);
 
 /// The interrupted folders of the passes up to and including `lastPass`.
 std::vector<std::filesystem::path> interruptedFoldersUpTo(const std::filesystem::path& saveDir,

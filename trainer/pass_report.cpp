@@ -7,9 +7,11 @@
 
 namespace paddle {
 
-PassReport::PassReport(const Job& job, const NeuralNetwork& network, RunRecord& record)
+PassReport::PassReport(const Job& job, const NeuralNetwork& network, ProgressBar& bar,
+                       RunRecord& record)
     : options_(job.options),
       console_(job.console),
+      bar_(bar),
       record_(record),
       earlier_(network),
       recent_(network),
@@ -23,16 +25,11 @@ Tally* PassReport::averaged() {
 void PassReport::finishBatch() {
   ++batches_;
   if (isDue(batches_, options_.logPeriod)) {
-    earlier_.add(recent_);
-    LOG(INFO) << fmt::format(
-        " Batch={} samples={} AvgCost={:g} CurrentCost={:g} Eval: {} CurrentEval: {}", batches_,
-        earlier_.samples(), earlier_.averageCost(), recent_.averageCost(), earlier_.evaluation(),
-        recent_.evaluation());
-    record_.addBatches(batches_, recent_);
-    recent_.clear();
-  } else if (isDue(batches_, options_.dotPeriod)) {
+    finishLogPeriod();
+  } else if (isDue(batches_, options_.dotPeriod) && !bar_.isShown()) {
     console_.dot();
   }
+  bar_.showTraining(samples(), earlier_.samples() > 0 ? earlier_ : recent_);
   if (isDue(batches_, options_.averageTestPeriod)) {
     LOG(INFO) << fmt::format(" Averaged parameter: cost={:g} Eval: {}", averaged_.averageCost(),
                              averaged_.evaluation());
@@ -40,11 +37,22 @@ void PassReport::finishBatch() {
   }
 }
 
+void PassReport::finishLogPeriod() {
+  earlier_.add(recent_);
+  LOG_IF(INFO, !bar_.isShown() || options_.wantsBatchLines)
+      << fmt::format(" Batch={} samples={} AvgCost={:g} CurrentCost={:g} Eval: {} CurrentEval: {}",
+                     batches_, earlier_.samples(), earlier_.averageCost(), recent_.averageCost(),
+                     earlier_.evaluation(), recent_.evaluation());
+  record_.addBatches(batches_, recent_);
+  recent_.clear();
+}
+
 void PassReport::finishPass(int pass) {
   earlier_.add(recent_);
   LOG(INFO) << fmt::format(" Pass={} Batch={} samples={} AvgCost={:g} Eval: {}", pass, batches_,
                            earlier_.samples(), earlier_.averageCost(), earlier_.evaluation());
   record_.addTrainingPass(batches_, earlier_);
+  bar_.finishPass(earlier_.samples());
   batches_ = 0;
   for (Tally* tally : {&earlier_, &recent_, &averaged_}) tally->clear();
 }

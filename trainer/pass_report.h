@@ -1,6 +1,7 @@
 #pragma once
 
 #include "trainer/job.h"
+#include "trainer/progress_bar.h"
 #include "trainer/report/run_record.h"
 #include "trainer/tally.h"
 
@@ -9,7 +10,7 @@ namespace paddle {
 /// How far a training pass has come, and the lines that say so.
 class PassReport {
  public:
-  PassReport(const Job& job, const NeuralNetwork& network, RunRecord& record);
+  PassReport(const Job& job, const NeuralNetwork& network, ProgressBar& bar, RunRecord& record);
 
   int64_t batches() const { return batches_; }
   int64_t samples() const { return earlier_.samples() + recent_.samples(); }
@@ -28,8 +29,11 @@ class PassReport {
   void restore(const StateReader& state);
 
  private:
+  void finishLogPeriod();
+
   const Options& options_;
   Console& console_;
+  ProgressBar& bar_;
   RunRecord& record_;
   int64_t batches_ = 0;
   Tally earlier_;

@@ -6,7 +6,11 @@
 
 #include "math/primitives.h"
 #include "parameter/stored_model.h"
+#include "proto/trainer_config.pb.h"
+#include "trainer/fine_tuning.h"
 #include "trainer/pass_folder.h"
+#include "trainer/training_flags.h"
+#include "trainer/word_vectors.h"
 #include "utils/error.h"
 #include "utils/files.h"
 #include "utils/logging.h"
@@ -15,12 +19,16 @@ namespace paddle {
 namespace fs = std::filesystem;
 
 StartingPoint findStartingPoint(const Job& job) {
+  if (job.options.resume) {
+    const std::optional<SavedPoint> latest = latestCheckpoint(job.saveDir);
+    if (latest && latest->pass >= job.startPass) return {latest->folder, true, latest->pass};
+  }
   const bool asksToResume = job.options.startPass.has_value() || job.startPass > 0;
   // An interrupted run continues with the flags it had, and those may name an initial model.
   if (asksToResume &&
       (job.initModelPath.empty() || isWhole(interruptedFolder(job.saveDir, job.startPass)))) {
     const auto folder = folderToResume(job.saveDir, job.startPass);
-    return {folder, folder.has_value()};
+    return {folder, folder.has_value(), job.startPass};
   }
   if (job.initModelPath.empty()) return {};
 
@@ -33,24 +41,33 @@ StartingPoint findStartingPoint(const Job& job) {
                       previous.string()));
     }
   }
-  return {job.initModelPath};
+  return {job.initModelPath, false, job.startPass};
 }
 
-void initializeParameters(NeuralNetwork& network, const StartingPoint& start,
-                          MissingParameter missing) {
+void initializeParameters(const Job& job, const StartingPoint& start, NeuralNetwork& network) {
+  const MissingParameter missing = job.options.missingParameter;
+  if (start.resumes) return loadParameters(network, *start.model, missing);
+  const TrainerConfig settings = settingsOf(job);
+  LoadedRows loaded;
   if (start.model) {
-    loadParameters(network, *start.model, missing);
+    loaded = loadInitialModel(network, settings, *start.model, missing);
   } else {
+    require(settings.replace().empty(), "replace: no model is loaded; expected an init_model_path");
     network.randParameters();
   }
+  loadWordVectors(network, settings, loaded);
+  requireFrozenWereLoaded(network, settings, loaded);
 }
 
 void loadParameters(NeuralNetwork& network, const fs::path& path, MissingParameter missing) {
   const auto model = StoredModel::open(path);
   LOG(INFO) << "Loading parameters from " << path.string();
   if (missing == MissingParameter::Randomize) network.randParameters();
+  standInFor(model->load(network.getParameters()), path, missing);
+}
 
-  for (const auto& parameter : model->load(network.getParameters())) {
+void standInFor(const ParameterList& absent, const fs::path& path, MissingParameter missing) {
+  for (const auto& parameter : absent) {
     const std::string absence =
         fmt::format("{} has no {} for parameter '{}'", path.string(),
                     fs::is_directory(path) ? "file" : "values", parameter->name());

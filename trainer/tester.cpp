@@ -7,11 +7,16 @@
 namespace paddle {
 
 Tester::Tester(const Job& job, uint64_t seed, NeuralNetwork& network, JobTimers& timers)
-    : logsLayers_(job.options.showLayerStats),
+    : Tester(job, "test", job.makeTestData(seed), network, timers) {}
+
+Tester::Tester(const Job& job, std::string name, std::unique_ptr<DataProvider> data,
+               NeuralNetwork& network, JobTimers& timers)
+    : name_(std::move(name)),
+      logsLayers_(job.options.showLayerStats),
       carriesState_(job.options.carriesState),
       network_(network),
       timers_(timers),
-      data_(job.makeTestData(seed)),
+      data_(std::move(data)),
       tally_(network) {}
 
 void Tester::start(int pass) {
@@ -26,11 +31,11 @@ bool Tester::step() {
   isReading_ = true;
   const std::optional<Batch> batch = timers_.nextBatch(*data_);
   if (!batch) {
-    require(batches_ > 0, "the test data has no samples");
+    require(batches_ > 0, "the {} data has no samples", name_);
     return false;
   }
   isReading_ = false;
-  inContext(fmt::format("test batch {}", ++batches_), [&] {
+  inContext(fmt::format("{} batch {}", name_, ++batches_), [&] {
     const Arguments outputs = network_.forward(batch->slots, PassType::Test);
     if (carriesState_ && batches_ == 1) warnIfNothingIsCarried(network_);
     if (predictions_ != nullptr) predictions_->write(outputs);

@@ -13,6 +13,9 @@ namespace paddle {
 class Tester {
  public:
   Tester(const Job& job, uint64_t seed, NeuralNetwork& network, JobTimers& timers);
+  /// For other data than the test data. Errors call it by `name`.
+  Tester(const Job& job, std::string name, std::unique_ptr<DataProvider> data,
+         NeuralNetwork& network, JobTimers& timers);
 
   /// From now on the outputs are written there, and count as no cost.
   void predictInto(Predictions& predictions) { predictions_ = &predictions; }
@@ -28,6 +31,7 @@ class Tester {
   bool isReading() const { return isReading_; }
 
  private:
+  std::string name_;
   bool isReading_ = false;
   bool logsLayers_;
   bool carriesState_;

@@ -29,7 +29,7 @@ void runTimeJob(const Job& job) {
   const Options& options = job.options;
   Learner learner(job, job.seed());
   const std::unique_ptr<DataProvider> data = job.makeTrainingData(job.seed());
-  initializeParameters(learner.network(), findStartingPoint(job), options.missingParameter);
+  initializeParameters(job, findStartingPoint(job), learner.network());
   learner.updater().start();
   learner.updater().startPass(0);
 

@@ -25,11 +25,7 @@ uint64_t seedOf(const Job& job, const StateReader* state) {
   return saved;
 }
 
-std::optional<Tester> testerOf(const Job& job, uint64_t seed, Learner& learner) {
-  if (job.hasTestData()) return Tester(job, seed, learner.network(), learner.timers());
-  if (job.options.testPeriod > 0) warnOnce("--test_period is ignored: the config has no test data");
-  return std::nullopt;
-}
+constexpr const char* kEndEntry = "trainer/end_pass";
 
 int endPassOf(const Job& job) {
   require(job.passCount() <= std::numeric_limits<int>::max() - job.startPass,
@@ -65,28 +61,34 @@ Trainer::Trainer(const Job& job, const StartingPoint& start, StateReader* state)
       network_(learner_.network()),
       updater_(learner_.updater()),
       data_(job.makeTrainingData(seed_)),
-      tester_(testerOf(job, seed_, learner_)),
       record_(job, network_, learner_.timers()),
-      report_(job, network_, record_),
-      checkpoints_(job, network_.getParameters(), updater_,
+      bar_(job, network_, *data_),
+      best_(job, learner_),
+      scorer_(job, seed_, learner_, bar_, record_),
+      report_(job, network_, bar_, record_),
+      checkpoints_(job, start, network_.getParameters(), updater_,
                    [this](StateWriter& writer) { saveProgress(writer); }),
-      pass_(job.startPass),
-      endPass_(endPassOf(job)) {
-  initializeParameters(network_, start, options_.missingParameter);
-  if (start.resumes) checkpoints_.noteResumedFrom(*start.model);
+      pass_(start.pass),
+      endPass_(endPassOf(job)),
+      savesEnd_(options_.passCount.has_value()),
+      resumes_(start.resumes) {
+  LOG_IF(INFO, options_.resume && !resumes_)
+      << job.saveDir.string() << " has no checkpoint to resume, so the run starts afresh";
+  initializeParameters(job, start, network_);
   if (state != nullptr) {
     restoreProgress(*state);
   } else {
     updater_.start();
   }
-  record_.start(pass_, report_.batches(), start.resumes, seed_);
 }
 
 void Trainer::saveProgress(StateWriter& state) const {
   state.writeInteger("trainer/seed", seed_);
   state.writeInteger("trainer/pass", pass_);
   state.writeInteger("trainer/step", network_.trainingStep());
+  if (savesEnd_) state.writeInteger(kEndEntry, endPass_);
   report_.save(state);
+  best_.save(state);
   if (options_.carriesState && report_.batches() > 0) saveCarriedState(network_.getState(), state);
   saveStructures(network_.getParameters(), state);
 }
@@ -96,7 +98,12 @@ void Trainer::restoreProgress(StateReader& state) {
   require(savedPass == pass_, "{} continues at pass {}, not {}", state.path().string(), savedPass,
           pass_);
   network_.setTrainingStep(state.readInteger("trainer/step"));
+  if (options_.resume && !savesEnd_ && state.has(kEndEntry)) {
+    endPass_ = static_cast<int>(state.readInteger(kEndEntry));
+    savesEnd_ = true;
+  }
   report_.restore(state);
+  best_.restore(state);
   for (const LayerConfig& layer : network_.config().layers()) {
     if (report_.batches() == 0 || layerTypes().get(layer.type()).makeMonitor == nullptr) continue;
     warnOnce(fmt::format("for pass {}, layer '{}' reports only on the batches from here on", pass_,
@@ -118,27 +125,38 @@ void Trainer::restoreCarriedState(const StateReader& state) {
 }
 
 int Trainer::run() {
-  LOG(INFO) << fmt::format("Training passes {} to {}, with seed {}", pass_, endPass_ - 1, seed_);
+  best_.start(resumes_);
+  if (hasPassesLeft()) {
+    LOG(INFO) << fmt::format("Training passes {} to {}, with seed {}", pass_, endPass_ - 1, seed_);
+  } else {
+    LOG(INFO) << fmt::format("Nothing is left to train: {}; a larger --{} goes on",
+                             pass_ < endPass_
+                                 ? "the run has stopped early"
+                                 : fmt::format("the run ends with pass {}", endPass_ - 1),
+                             pass_ < endPass_ ? "patience" : "num_passes");
+  }
   const StopSignals stop;
+  record_.start(pass_, report_.batches(), resumes_, seed_);
   try {
-    while (pass_ < endPass_ && trainBatches(stop)) finishPass(stop);
-    if (pass_ < endPass_) saveInterrupted();
-    checkpoints_.trustLatest();
+    while (hasPassesLeft() && trainBatches(stop)) finishPass(stop);
+    finishRun();
   } catch (const Error& error) {
     record_.finish(Ending::Failed, error.what());
     fail("{}\n{}", error.what(), lastGoodCheckpoint());
   }
-  record_.finish(pass_ < endPass_ ? Ending::Interrupted : Ending::Finished);
   if (options_.profile) learner_.timers().log(network_);
   constexpr int kEndedBySignal = 128;
   return stop.received() != 0 ? kEndedBySignal + stop.received() : 0;
 }
+
+bool Trainer::hasPassesLeft() const { return pass_ < endPass_ && !best_.reasonToStop(); }
 
 bool Trainer::trainBatches(const StopSignals& stop) {
   if (stop.received() != 0) return false;
   data_->startPass(pass_);
   if (options_.carriesState && report_.batches() == 0) network_.resetState();
   skipFinishedBatches();
+  bar_.startPass(pass_, endPass_, report_.samples());
   while (stop.received() == 0) {
     const std::optional<Batch> batch = learner_.timers().nextBatch(*data_);
     if (!batch) {
@@ -170,11 +188,9 @@ void Trainer::trainBatch(const Batch& batch) {
   const int64_t number = report_.batches() + 1;
   try {
     if (Tally* averaged = report_.averaged()) {
-      updater_.useAverages();
-      aside([&] {
+      learner_.aside([&] {
         averaged->add(network_, costOf(network_.forward(batch.slots, PassType::Test)), batch.size);
       });
-      updater_.useRawValues();
     }
     learner_.step(batch, report_.recent(), isDue(number, options_.parameterStatsPeriod));
   } catch (const Error& error) {
@@ -185,11 +201,11 @@ void Trainer::trainBatch(const Batch& batch) {
 }
 
 void Trainer::testAndSaveInsidePass(const StopSignals& stop) {
-  if (isDue(report_.batches(), options_.testPeriod)) test(pass_, stop);
+  if (isDue(report_.batches(), options_.testPeriod)) scorer_.test(pass_, report_.batches(), stop);
   // As in PaddlePaddle, these come one batch after each multiple.
   const int64_t before = report_.batches() - 1;
   if (before > 0 && isDue(before, options_.savingPeriodByBatches)) {
-    test(pass_, stop);
+    scorer_.test(pass_, report_.batches(), stop);
     updater_.catchUp();
     checkpoints_.savePart(pass_, before / options_.savingPeriodByBatches);
   }
@@ -202,61 +218,54 @@ void Trainer::finishPass(const StopSignals& stop) {
   report_.finishPass(finished);
   const auto save = [&] {
     updater_.catchUp();
-    checkpoints_.savePass(finished);
+    checkpoints_.savePass(finished, best_.threshold());
   };
   try {
-    test(finished, stop);
+    validate(finished);
+    scorer_.test(finished, 0, stop);
   } catch (const Error&) {
-    if (!tester_->isReading()) throw;
+    if (!scorer_.isReading()) throw;
     updater_.useRawValues();
-    save();  // the pass is sound, whatever is wrong with the test data
+    save();  // the pass is sound, whatever is wrong with the data that scores it
     throw;
   }
-  if (isDue(finished, options_.savingPeriod) || pass_ == endPass_) save();
+  if (isDue(finished, options_.savingPeriod) || !hasPassesLeft()) save();
 }
 
-void Trainer::test(int pass, const StopSignals& stop) {
-  if (!tester_) return;
-  updater_.catchUp();  // also for a test that is given up, since it changes the values
-  updater_.useAverages();
-  bool isFinished = false;
-  inContext(fmt::format("pass {}", pass), [&] {
-    aside([&] {
-      tester_->start(pass);
-      record_.startScoring();
-      while (!isFinished && stop.received() == 0) {
-        isFinished = !tester_->step();
-        if (!isFinished) record_.observeBatch();
-      }
-    });
-  });
-  updater_.useRawValues();
-  if (!isFinished) return;
-  network_.onPassEnd();
-  const Tally& tally = tester_->tally();
-  LOG(INFO) << fmt::format(" Test samples={} cost={:g} Eval: {}", tally.samples(),
-                           tally.averageCost(), tally.evaluation());
-  record_.addScore(HeldOut::Test, report_.batches(), tally);
+void Trainer::validate(int pass) {
+  const Tally* validation = scorer_.validate(pass, [&] { best_.observeBatch(); });
+  if (!best_.finishPass(pass, validation)) return;
+  record_.markBest(best_.stopping()->metric(), best_.stopping()->best()->value);
 }
 
-void Trainer::aside(const std::function<void()>& passes) {
-  CarriedState carried = network_.getState();
-  passes();
-  if (options_.carriesState) network_.setState(std::move(carried));
+void Trainer::finishRun() {
+  bar_.hide();
+  if (hasPassesLeft()) {
+    saveInterrupted();
+    record_.finish(Ending::Interrupted);
+  } else if (pass_ < endPass_) {
+    LOG(INFO) << fmt::format("Stopping early after pass {}: {}", pass_ - 1, *best_.reasonToStop());
+    best_.finish();
+    record_.finish(Ending::StoppedEarly, *best_.reasonToStop());
+  } else {
+    best_.finish();
+    record_.finish(Ending::Finished);
+  }
+  checkpoints_.trustLatest();
 }
 
 /// With no catch-up, which an uninterrupted run would not have made here.
 void Trainer::saveInterrupted() {
   checkpoints_.saveInterrupted(pass_);
   LOG(WARNING) << fmt::format(
-      "Stopped after {} batches of pass {}. To continue, repeat the command with "
+      "Stopped after {} batches of pass {}. To continue, add --resume, or repeat the command with "
       "--start_pass={} --num_passes={}",
       report_.batches(), pass_, pass_, endPass_ - pass_);
 }
 
 std::string Trainer::lastGoodCheckpoint() const {
   if (!checkpoints_.latest()) return "This run has saved no checkpoint.";
-  if (const auto& fallback = checkpoints_.fallback()) {
+  if (const auto fallback = checkpoints_.fallback()) {
     return fmt::format(
         "The last checkpoint is {}, from which no batch has been trained. If that has "
         "diverged, the last good checkpoint is {}",

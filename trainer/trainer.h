@@ -1,15 +1,14 @@
 #pragma once
 
-#include <functional>
 #include <memory>
-#include <optional>
 
+#include "trainer/best_model.h"
 #include "trainer/checkpoints.h"
 #include "trainer/learner.h"
 #include "trainer/pass_report.h"
+#include "trainer/scorer.h"
 #include "trainer/starting_point.h"
 #include "trainer/stop_signals.h"
-#include "trainer/tester.h"
 
 namespace paddle {
 
@@ -27,15 +26,15 @@ class Trainer {
   void restoreCarriedState(const StateReader& state);
   void saveProgress(StateWriter& state) const;
 
+  bool hasPassesLeft() const;
   /// Returns false if a signal ended the pass early.
   bool trainBatches(const StopSignals& stop);
   void skipFinishedBatches();
   void trainBatch(const Batch& batch);
   void testAndSaveInsidePass(const StopSignals& stop);
   void finishPass(const StopSignals& stop);
-  void test(int pass, const StopSignals& stop);
-  /// Runs forward passes that are no part of training, and leaves its carried state as it was.
-  void aside(const std::function<void()>& passes);
+  void validate(int pass);
+  void finishRun();
   void saveInterrupted();
   std::string lastGoodCheckpoint() const;
 
@@ -46,13 +45,18 @@ class Trainer {
   NeuralNetwork& network_;
   ParameterUpdater& updater_;
   std::unique_ptr<DataProvider> data_;
-  std::optional<Tester> tester_;
   RunRecord record_;
+  ProgressBar bar_;
+  BestModel best_;
+  Scorer scorer_;
   PassReport report_;
   Checkpoints checkpoints_;
   /// The pass of the next batch, and the first that this run will not reach.
   int pass_;
   int endPass_;
+  /// A flag said where to end, so `--resume` cannot learn it from the config.
+  bool savesEnd_;
+  bool resumes_;
 };
 
 }  // namespace paddle

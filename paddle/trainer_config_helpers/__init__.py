@@ -11,3 +11,4 @@ from paddle.trainer_config_helpers.layers import *
 from paddle.trainer_config_helpers.networks import *
 from paddle.trainer_config_helpers.optimizers import *
 from paddle.trainer_config_helpers.poolings import *
+from paddle.trainer_config_helpers.training import *

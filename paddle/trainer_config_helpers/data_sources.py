@@ -5,7 +5,13 @@ import pickle
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from paddle.trainer.config_parser.data import DataConfig, TestData, TrainData, file_fields
+from paddle.trainer.config_parser.data import (
+    DataConfig,
+    TestData,
+    TrainData,
+    ValidationData,
+    file_fields,
+)
 from paddle.trainer.config_parser.diagnostics import ConfigError, expect
 
 __all__ = ["define_array_data_sources", "define_py_data_sources2"]
@@ -19,11 +25,14 @@ def define_py_data_sources2(
     module: str | Sequence[str],
     obj: str | Sequence[str],
     args: dict[str, Any] | Sequence[dict[str, Any] | None] | None = None,
+    *,
+    validation_list: _Path | Sequence[_Path] | None = None,
 ) -> None:
     """Feeds the network from the `@provider` function `obj` of `module`.
 
     A list is a file with one name a line, or the names themselves. `args` go to the provider's
-    `init_hook`. Each of `module`, `obj` and `args` may be a (training, test) pair.
+    `init_hook`. Each of `module`, `obj` and `args` may be a (training, test) pair. Validation
+    data is read as test data is.
     """
     if train_list is None and test_list is None:
         raise ConfigError("train_list and test_list are both None, expected at least one")
@@ -32,6 +41,8 @@ def define_py_data_sources2(
         TrainData(_provider_source(train_list, *train))
     if test_list is not None:
         TestData(_provider_source(test_list, *test))
+    if validation_list is not None:
+        ValidationData(_provider_source(validation_list, *test))
 
 
 def _for_both(value: Any) -> Sequence[Any]:
@@ -51,6 +62,7 @@ def define_array_data_sources(
     train: Mapping[str, _Path] | None,
     test: Mapping[str, _Path] | None = None,
     *,
+    validation: Mapping[str, _Path] | None = None,
     mean: Mapping[str, float] = {},
     std: Mapping[str, float] = {},
     shuffle: bool = True,
@@ -65,6 +77,8 @@ def define_array_data_sources(
         TrainData(DataConfig(type="arrays", array=_arrays(train, mean, std), shuffle=shuffle))
     if test is not None:
         TestData(DataConfig(type="arrays", array=_arrays(test, mean, std)))
+    if validation is not None:
+        ValidationData(DataConfig(type="arrays", array=_arrays(validation, mean, std)))
 
 
 def _arrays(

@@ -162,6 +162,9 @@ def settings(
     *,
     weight_decay: float | None = None,
     warmup_samples: int | None = None,
+    num_passes: int | None = None,
+    keep_checkpoints: int | None = None,
+    save_best: bool | None = None,
 ) -> None:
     """Says how to train. Call it before the layers: momentum and L2 reach only later parameters."""
     Settings(
@@ -175,6 +178,9 @@ def settings(
         gradient_clipping_threshold=gradient_clipping_threshold,
         weight_decay=weight_decay,
         warmup_samples=warmup_samples,
+        num_passes=num_passes,
+        keep_checkpoints=keep_checkpoints,
+        save_best=save_best,
     )
     method = learning_method or MomentumOptimizer()
     if current().has_weighted_layers and (regularization or getattr(method, "momentum", None)):

@@ -97,27 +97,42 @@ void inferBatchNorm(Inference& layer) {
   layer.bias = ParameterSpec::matrix(1, channels, {{0, 0}});
 }
 
+template <bool kIsFrozen>
 ValueId lowerBatchNorm(const Inference& layer, Lowering& graph) {
   const LayerConfig& config = layer.config;
   const BatchNorm::Options options{layer.output.channels, static_cast<float>(config.epsilon()),
                                    static_cast<float>(config.moving_average_fraction()),
-                                   config.has_use_global_stats() && !config.use_global_stats()};
+                                   config.has_use_global_stats() && !config.use_global_stats(),
+                                   kIsFrozen};
   return graph.add(std::make_shared<BatchNorm>(options, ElementwiseRule::identity()),
                    {graph.input(0), graph.weight(0), graph.weight(1), graph.weight(2)});
 }
 
-const bool kRegistered = registerLayer({
-    .name = "batch_norm",
-    .help = "Each channel, less its mean, over its deviation, times a scale. Training uses the "
-            "batch's statistics, and testing the moving ones.",
-    .aliases = {"cudnn_batch_norm", "mkldnn_batch_norm"},
-    .mostInputs = 3,
-    .fields = {"image_conf", "epsilon", "moving_average_fraction", "use_global_stats"},
-    .bias = LayerType::Bias::ByDefault,
-    .hasActivation = true,
-    .infer = inferBatchNorm,
-    .lower = lowerBatchNorm,
-});
+bool registerBatchNorms() {
+  LayerType type{
+      .name = "batch_norm",
+      .help =
+          "Each channel, less its mean, over its deviation, times a scale. Training uses the "
+          "batch's statistics, and testing the moving ones.",
+      .aliases = {"cudnn_batch_norm", "mkldnn_batch_norm"},
+      .mostInputs = 3,
+      .fields = {"image_conf", "epsilon", "moving_average_fraction", "use_global_stats"},
+      .bias = LayerType::Bias::ByDefault,
+      .hasActivation = true,
+      .infer = inferBatchNorm,
+      .lower = lowerBatchNorm<false>,
+  };
+  registerLayer(type);
+  type.name = "frozen_batch_norm";
+  type.help =
+      "What `freeze` makes of `batch_norm`: training too uses the stored statistics, and leaves "
+      "them as they are.";
+  type.aliases = {};
+  type.lower = lowerBatchNorm<true>;
+  return registerLayer(type);
+}
+
+const bool kRegistered = registerBatchNorms();
 
 }  // namespace
 
@@ -137,10 +152,10 @@ BatchNormMemo BatchNorm::forward(Forward& call) const {
   const Channels channels{options_.channels, call.layouts.in.block};
 
   Statistics statistics{call[kMovingMean], call[kMovingVariance]};
-  if ((call.pass != PassType::Test || options_.testsWithBatchStatistics) && x.rows() > 0) {
-    statistics = statisticsOf(x, channels);
-  }
-  if (call.pass == PassType::Train) {
+  const bool usesBatch =
+      call.pass == PassType::Test ? options_.testsWithBatchStatistics : !options_.isFrozen;
+  if (usesBatch && x.rows() > 0) statistics = statisticsOf(x, channels);
+  if (call.pass == PassType::Train && usesBatch) {
     moveStatistic(call, kMovingMean, statistics.mean, options_.keptFraction);
     moveStatistic(call, kMovingVariance, statistics.variance, options_.keptFraction);
   }
@@ -187,9 +202,8 @@ void BatchNorm::backward(const BatchNormMemo& memo, Backward& call) const {
     }
     map(tailBackward_, operands, results, channels);
   }
-  map(kLine,
-      {offset, slope, memo.operands[kGain].tensor, memo.inverseDeviation,
-       reciprocalCount(x, channels)},
+  const float shareInStatistics = options_.isFrozen ? 0 : reciprocalCount(x, channels);
+  map(kLine, {offset, slope, memo.operands[kGain].tensor, memo.inverseDeviation, shareInStatistics},
       {offset, slope, call.gradient(kScale)});
   if (!call.wants(kInput)) return;
   const Target gradient = call.gradientOverOutput(kInput);

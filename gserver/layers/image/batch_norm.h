@@ -23,6 +23,7 @@ class BatchNorm final : public LayerWith<BatchNormMemo> {
     float epsilon;
     float keptFraction;  ///< of the moving statistics, at each batch
     bool testsWithBatchStatistics;
+    bool isFrozen = false;  ///< training too uses the moving statistics, and does not move them
   };
 
   BatchNorm(const Options& options, ElementwiseRule tail);

@@ -8,7 +8,7 @@ from paddle import _core
 from paddle.trainer.config_parser.diagnostics import ConfigError, expect, warn
 from paddle.trainer.config_parser.state import current, given
 
-__all__ = ["MultiData", "PyData", "SimpleData", "TestData", "TrainData"]
+__all__ = ["MultiData", "PyData", "SimpleData", "TestData", "TrainData", "ValidationData"]
 
 
 class DataConfig(SimpleNamespace):
@@ -96,9 +96,15 @@ def TestData(data_config: DataConfig, async_load_data: bool | None = None) -> No
     _set_source("test_data_config", data_config, async_load_data, for_test=True)
 
 
+def ValidationData(data_config: DataConfig) -> None:
+    """Data that decides the best pass and early stopping, as test data never does."""
+    _set_source("validation_data_config", data_config, None, for_test=True)
+
+
 def _set_source(field: str, source: DataConfig, load_ahead: bool | None, for_test: bool) -> None:
     trainer = current().trainer
     if field in trainer:
-        raise ConfigError(f"the config already has its {'test' if for_test else 'training'} data")
+        kind = field.partition("_")[0] if for_test else "training"
+        raise ConfigError(f"the config already has its {kind} data")
     changes = given(async_load_data=load_ahead, for_test=for_test)
     trainer[field] = _message_of(source, "data_config", **changes)

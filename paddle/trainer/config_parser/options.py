@@ -21,11 +21,15 @@ def Settings(
     save_dir: str | None = None,
     init_model_path: str | None = None,
     start_pass: int | None = None,
+    num_passes: int | None = None,
+    keep_checkpoints: int | None = None,
+    save_best: bool | None = None,
     usage_ratio: float | None = None,
     **optimization: Any,
 ) -> None:
     """Sets fields of OptimizationConfig, and where models are saved and loaded."""
     trainer = given(save_dir=save_dir, init_model_path=init_model_path, start_pass=start_pass)
+    trainer |= given(num_passes=num_passes, keep_checkpoints=keep_checkpoints, save_best=save_best)
     # Converted here only so that a mistake is reported at the line that made it.
     _core.Message("TrainerConfig", {**trainer, "opt_config": optimization})
     if usage_ratio not in (None, 1):

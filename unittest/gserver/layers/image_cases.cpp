@@ -23,6 +23,8 @@ std::vector<LayerCase> imageCases() {
        blocked + R"(layers { type: "pool" pool { pool_type: "avg" size_x: 3 padding: 1
                                                                       exclude_mode: false } })"},
       {"batch_norm", x + R"(layers { type: "batch_norm" active_type: "tanh" })"},
+      {"frozen_batch_norm",
+       x + R"(layers { type: "frozen_batch_norm" epsilon: 1 active_type: "tanh" })"},
       {"batch_norm_of_vector",
        input("a", "size: 6") + R"(layers { type: "fc" size: 3 active_type: "tanh" }
                                                           layers { type: "batch_norm" bias: false })"},
