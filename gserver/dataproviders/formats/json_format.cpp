@@ -68,9 +68,7 @@ class KeyTree {
     for (const KeyTree& child : children_) {
       const std::string name = prefix + child.key_;
       const bool isWhole = child.objects_ == 0 || child.isSparse();
-      if (child.hasOnlyNumbers_) {
-        (isListed && isWhole ? layout.columns : layout.otherColumns).push_back(name);
-      }
+      (isListed && isWhole ? layout.columns : layout.otherColumns).push_back(name);
       child.list(name + '.', layout, isListed && !isWhole);
     }
   }

@@ -1,5 +1,6 @@
 // CoNLL columns, and lines of a label and then text.
 
+#include <cctype>
 #include <map>
 
 #include "gserver/dataproviders/formats/text_format.h"
@@ -9,12 +10,26 @@ namespace paddle::formats {
 namespace {
 
 constexpr std::string_view kLabelPrefix = "__label__";
+constexpr size_t kLongestUsualSentence = 200;
 constexpr std::array kUniversalColumns = {"id",    "word", "lemma",  "upos", "xpos",
                                           "feats", "head", "deprel", "deps", "misc"};
 
 bool mostHaveTabs(std::span<const std::string_view> lines) {
   const auto hasTab = [](std::string_view line) { return contains(line, '\t'); };
   return size_t(std::ranges::count_if(lines, hasTab)) * 2 > lines.size();
+}
+
+/// Such as O, NNP or B-LOC.
+bool endInTags(std::span<const std::string_view> lines) {
+  size_t tags = 0;
+  for (const std::string_view line : lines) {
+    const std::string_view last = line.substr(line.find_last_of(" \t") + 1, 2);
+    if (std::ranges::any_of(last, [](char letter) { return std::islower(uint8_t(letter)); })) {
+      return false;
+    }
+    if (std::isupper(uint8_t(last[0])) != 0) ++tags;
+  }
+  return tags * 2 > lines.size();
 }
 
 class Conll final : public TextFormat {
@@ -115,7 +130,7 @@ class LabelledText final : public TextFormat {
       if (hasPrefixes_) {
         label = takeLabels(line, writer.block.items);
       } else if (hasLabels_) {
-        label.text = hasTabs_ && contains(line, '\t') ? takeUntil(line, '\t') : takeWord(line);
+        label.text = takeLabel(line);
       }
       const Cell text{trimmed(line)};
       if (equalsInAnyCase(label.text, "label") && equalsInAnyCase(text.text, "text")) return;
@@ -124,6 +139,12 @@ class LabelledText final : public TextFormat {
   }
 
  private:
+  /// Where others have tabs, a sentence without one has lost its label.
+  std::string_view takeLabel(std::string_view& line) const {
+    if (!hasTabs_) return takeWord(line);
+    return contains(line, '\t') || !contains(line, ' ') ? takeUntil(line, '\t') : "";
+  }
+
   /// fastText's, from both ends of the line. Several are a List.
   static Cell takeLabels(std::string_view& line, std::vector<std::string_view>& items) {
     const auto begin = uint32_t(items.size());
@@ -190,9 +211,13 @@ bool looksLikeConll(std::string_view head) {
     if (isInside) ++tokens;
     if (line.find_first_of(",;") != std::string_view::npos) ++delimited;
   });
-  // A table may have a blank row too, but not after every sentence's worth of rows.
-  return format.isEven && sentences > 0 && tokens > sentences && tokens < sentences * 200 &&
-         delimited * 2 < tokens && (sentences > 1 || !isInside);
+  if (!format.isEven || delimited * 2 >= tokens || tokens <= sentences ||
+      tokens >= (sentences + 1) * kLongestUsualSentence) {
+    return false;
+  }
+  // A short table may have a blank row too, so a sentence or two must show more.
+  return sentences > 2 || (sentences > 0 && !contains(head, '\t')) ||
+         (format.width > 1 && endInTags(firstLines(head)));
 }
 
 bool looksLikeLabelledText(std::string_view head) {

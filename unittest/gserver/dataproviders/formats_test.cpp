@@ -294,6 +294,9 @@ TEST_F(Formats, Conll) {
   EXPECT_EQ(reading.badRows.at(0).line, 90004);
   EXPECT_THAT(read("a.conll", "New York\tNNP\n", "", {"word", "pos"}).records,
               ElementsAre("[New York]/[NNP]"));
+  for (const char* few : {"He\tPRP\nran\tVBD\n", "He\nran\n\nGo\n"}) {
+    EXPECT_THAT(read("a.txt", few, "", {"word"}).records.at(0), "[He ran]");
+  }
   const std::string rest = repeated("\t_", 8) + "\n";
   EXPECT_THAT(
       read("a.conllu", "1-2\tdel" + rest + "1\tde" + rest + "2\tel" + rest, "", {"word"}).records,
@@ -303,8 +306,8 @@ TEST_F(Formats, Conll) {
 TEST_F(Formats, LabelledText) {
   EXPECT_THAT(read("a.txt", "1 good , fine\n\n0 bad , dull\n").records,
               ElementsAre("1/good , fine", "0/bad , dull"));
-  EXPECT_THAT(read("a.txt", "ham\tsee you soon\nvery bad\twin now\n").records,
-              ElementsAre("ham/see you soon", "very bad/win now"));
+  EXPECT_THAT(read("a.txt", "ham\tsee you soon\nvery bad\twin now\n\tno label").records,
+              ElementsAre("ham/see you soon", "very bad/win now", "/no label"));
   EXPECT_THAT(read("a.txt", "__label__a __label__b x y\nz __label__c\nno label\n").records,
               ElementsAre("[a b]/x y", "c/z", "/no label"));
   EXPECT_THAT(read("a.txt", "all of it\n", "column: 'text'").records, ElementsAre("all of it"));
