@@ -25,6 +25,15 @@ const char* endOfWord(const char* at, auto... others) {
   return findAny(at, ' ', '\t', '\n', others...);
 }
 
+/// Field by field: copying a whole Feature would wait for the stores that have just built it.
+void addFeature(std::vector<Feature>& features, std::string_view space, std::string_view name,
+                float value) {
+  Feature& feature = features.emplace_back();
+  feature.space = space;
+  feature.name = name;
+  feature.value = value;
+}
+
 /// `Syntax::read` sets the text of each cell, and adds the features, which are the last.
 template <class Syntax>
 class FeatureFormat final : public TextFormat {
@@ -76,7 +85,7 @@ struct Libsvm {
       if (colon == at || *colon != ':' || !readValue({colon + 1, end}, value)) {
         return Fault{"features", {at, end}, "expected INDEX:VALUE, a whole and a finite number"};
       }
-      features.push_back({{}, {at, colon}, value});
+      addFeature(features, {}, {at, colon}, value);
       at = end;
     }
     return std::nullopt;
@@ -117,9 +126,14 @@ struct VowpalWabbit {
     std::string_view space;
     float scale = 1;
     for (const char* at = text.begin(); at < text.end();) {
-      const bool isSpaceName = *at == '|';
-      if (isSpaceName) ++at;
       const char* end = endOfWord(at, ':', '|');
+      if (*end == ' ' && end != at) [[likely]] {
+        addFeature(features, space, {at, end}, scale);
+        at = end + 1;
+        continue;
+      }
+      const bool isSpaceName = *at == '|';
+      if (isSpaceName) end = endOfWord(++at, ':', '|');
       std::string_view name(at, end);
       float value = 1;
       if (*end == ':') {
@@ -137,7 +151,7 @@ struct VowpalWabbit {
         space = name;
         scale = value;
       } else if (end != at) {
-        features.push_back({space, name, value * scale});
+        addFeature(features, space, name, value * scale);
       }
       at = *end == '|' ? end : end + 1;
     }

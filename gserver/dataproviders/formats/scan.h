@@ -10,6 +10,10 @@
 #include <string_view>
 #include <vector>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 namespace paddle::formats {
 
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
@@ -51,8 +55,10 @@ inline std::string_view takeUntil(std::string_view& text, char end) {
 
 /// Empty when only spaces are left.
 inline std::string_view takeWord(std::string_view& text) {
-  const auto* begin = std::ranges::find_if_not(text, isSpace);
-  const auto* end = std::find_if(begin, text.end(), isSpace);
+  const char* begin = text.begin();
+  while (begin != text.end() && isSpace(*begin)) ++begin;
+  const char* end = begin;
+  while (end != text.end() && !isSpace(*end)) ++end;
   text = {end, text.end()};
   return {begin, end};
 }
@@ -68,15 +74,17 @@ inline std::vector<std::string_view> firstLines(std::string_view text, size_t mo
 
 /// The first of `wanted` from `at` on. There must be one, with 15 readable bytes after it.
 inline const char* findAny(const char* at, auto... wanted) {
-  static_assert(std::endian::native == std::endian::little);
-  using Bytes = char __attribute__((vector_size(16)));
-  for (;; at += sizeof(Bytes)) {
-    Bytes bytes;
-    std::memcpy(&bytes, at, sizeof bytes);
-    const auto [low, high] = std::bit_cast<std::array<uint64_t, 2>>(((bytes == wanted) | ...));
-    if (low != 0) return at + std::countr_zero(low) / 8;
-    if (high != 0) return at + 8 + std::countr_zero(high) / 8;
+#ifdef __SSE2__
+  for (;; at += sizeof(__m128i)) {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(at));
+    const auto found =
+        unsigned(_mm_movemask_epi8((_mm_cmpeq_epi8(bytes, _mm_set1_epi8(wanted)) | ...)));
+    if (found != 0) return at + std::countr_zero(found);
   }
+#else
+  while (((*at != wanted) && ...)) ++at;
+  return at;
+#endif
 }
 
 /// Whether all of `text` is a number as programs write them, which may be infinite or NaN.

@@ -128,11 +128,12 @@ void TextInput::check(size_t from) const {
   std::string_view rest = lines().substr(from);
   if (isText(rest)) return;
   int64_t line = lineAt(from);
-  while (isText(takeUntil(rest, '\n'))) ++line;
+  std::string_view text;
+  while (isText(text = takeUntil(rest, '\n'))) ++line;
   fail(
-      "line {} is not valid {} text. If the file is text, set `encoding` to its own, such as "
+      "line {} is not valid {} text{}. If the file is text, set `encoding` to its own, such as "
       "\"windows-1252\" or \"utf-16\"",
-      line, converter_ ? encoding_ : "UTF-8");
+      line, converter_ ? encoding_ : "UTF-8", contains(text, '\0') ? ": it has a zero byte" : "");
 }
 
 int64_t TextInput::lineAt(size_t offset) const {
