@@ -55,6 +55,11 @@ class BlockWriter {
   std::string_view text() const { return storage_->text; }
   std::pmr::memory_resource& memory() { return storage_->memory; }
 
+  void reserve(size_t records) {
+    block.lines.reserve(records);
+    block.cells.reserve(std::min(records * block.columns.size(), kChunkBytes));
+  }
+
   /// A copy that lives as long as the block.
   std::string_view keep(std::string_view text) {
     auto* copy = static_cast<char*>(memory().allocate(text.size() + 1, 1));

@@ -35,7 +35,6 @@ class TableFormat final : public TextFormat {
         writer.addBadRow(row.line, writer.layout().columns[0], row.cells[0],
                          "expected a record, not a last row of totals");
       } else {
-        if (writer.block.lines.empty()) reserve(lines.text.size() / (row.text.size() + 1), writer);
         writer.addRecord(row.line, row.cells);
       }
     }
@@ -48,12 +47,6 @@ class TableFormat final : public TextFormat {
   std::vector<std::string> header;
 
  private:
-  static void reserve(size_t rows, BlockWriter& writer) {
-    rows += rows / 4;
-    writer.block.lines.reserve(rows);
-    writer.block.cells.reserve(std::min(rows * writer.block.columns.size(), kChunkBytes));
-  }
-
   static bool sumsUp(const TableRow& row, TableRows following) {
     const auto isSum = [](std::string_view cell) {
       return isMissing(cell) || isDigit(cell.back());

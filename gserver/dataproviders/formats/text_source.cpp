@@ -77,9 +77,11 @@ class TextSource final : public Source {
     const size_t bytes = inContext(layout->file, [this] { return readRecords(); });
     if (bytes == 0) return nullptr;
     const int64_t first = input_.lineNumber();
-    return makeChunk([layout = layout, format = format_, text = input_.take(bytes), bytes, first,
-                      isLast = input_.isAllRead()]() mutable {
+    std::string text = input_.take(bytes);
+    return makeChunk([layout = layout, format = format_, text = std::move(text), bytes, first,
+                      count = input_.lineNumber() - first, isLast = input_.isAllRead()]() mutable {
       BlockWriter writer(*layout, std::move(text));
+      writer.reserve(count);
       format->parse({writer.text().substr(0, bytes), first, isLast}, writer);
       return std::move(writer.block);
     });
