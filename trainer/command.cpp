@@ -15,9 +15,11 @@
 #include "trainer/dump_config.h"
 #include "trainer/export_vectors.h"
 #include "trainer/flags.h"
+#include "trainer/init/init.h"
 #include "trainer/inspect.h"
 #include "trainer/job.h"
 #include "trainer/merge_model.h"
+#include "trainer/predict/commands.h"
 #include "trainer/report/page.h"
 #include "trainer/version.h"
 #include "utils/error.h"
@@ -50,6 +52,18 @@ std::vector<Subcommand> subcommands(const Host& host, Console& console) {
       {"train", " --config=FILE [FLAGS]", "Train, test or time a network, or check its gradients",
        describeTrainFlags(),
        [&](Words words) { return runJob(readTrainFlags(words), host, console); }},
+      {"init", " DATA --target=COLUMN --output=CONFIG [FLAGS]",
+       "Look at the columns of a file, and write a config that trains on it", describeInitFlags(),
+       [](Words words) { return print(runInit(words)); }},
+      {"predict", " --model=MODEL --input=FILES --output=FILE [FLAGS]",
+       "Write a model's predictions for each row of some files", describePredictFlags(),
+       [&](Words words) {
+         runPredict(words, host);
+         return 0;
+       }},
+      {"evaluate", " --model=MODEL --input=FILES [FLAGS]",
+       "Print a model's cost and evaluators on labelled files", describeEvaluateFlags(),
+       [&](Words words) { return print(runEvaluate(words, host)); }},
       {"dump_config", " CONFIG [ARGUMENTS] [--whole | --binary]",
        "Print a config's network, with all sizes and parameters filled in",
        "\n"
