@@ -7,9 +7,8 @@ cd "$(dirname "$0")/../configs/logistic_regression"
 
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
-for part in train test; do echo "$data/$part.libsvm.gz" >"$work/$part.list"; done
-PYTHONDONTWRITEBYTECODE=1 ../../build/bin/paddle train --config=train.py \
-  --config_args="train=$work/train.list,test=$work/test.list,features=123" \
+../../build/bin/paddle train --config=train.py \
+  --config_args="train=$data/train.libsvm.gz,test=$data/test.libsvm.gz" \
   --num_passes=5 --save_dir="$work/out" 2>&1 |
   awk -F 'auc=' '
     /Test samples=16281/ { auc = $2 + 0; tests++ }

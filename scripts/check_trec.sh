@@ -8,7 +8,8 @@ cd "$(dirname "$0")/../configs/text_classifier"
 passes=6
 saved=$(mktemp -d)
 trap 'rm -r "$saved"' EXIT
-../../build/bin/paddle train --config=text_cnn.py --config_args="corpus=trec,folder=$data" \
+../../build/bin/paddle train --config=text_cnn.py \
+  --config_args="train=$data/train.txt.gz,test=$data/test.txt.gz,encoding=latin-1" \
   --num_passes=$passes --save_dir="$saved" 2>&1 |
   awk -v passes=$passes -F 'classification_error_evaluator=' '
     /Test samples=500 / { error = $2 + 0; tests += (NF == 2) }

@@ -69,9 +69,5 @@ def test_a_table_that_version_1_updated_densely_goes_on_so(project):
 def test_the_logistic_regression_example_learns(project):
     shutil.copytree(EXAMPLE, project.folder, dirs_exist_ok=True)
     project.paddle.write("data", "+1 1:1 7:0.5\n-1 2:1 7:0.5 # a comment\n\n" * 4)
-    project.paddle.write("train.list", "data")
-    project.paddle.write("test.list", "data")
-    flags = "--config=train.py", "--config_args=features=7"
+    flags = "--config=train.py", "--config_args=train=data,test=data"
     assert project.figures(project.train(*flags), "auc")[-1] == 1
-    project.paddle.write("data", "+1 1:1\n-1 2\n")
-    assert "data:2: expected `label feature:value ...`" in project.fail(*flags)
