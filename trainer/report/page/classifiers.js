@@ -107,7 +107,7 @@ function classTable(classes) {
 }
 
 /** With two classes, the reader can try other thresholds. */
-function thresholdControl(classifier, matrix, byClass) {
+function thresholdControl(classifier, saved, matrix, byClass) {
   const {steps, negatives, positives} = thresholdsOf(classifier.curves[0]);
   const names = classifier.classes.map(({name}) => name);
   const [[, wrong], [, found]] = classifier.confusion;
@@ -116,7 +116,7 @@ function thresholdControl(classifier, matrix, byClass) {
     .sort((a, b) => a.threshold - b.threshold);
   const slider = element("input", {type: "range", max: all.length - 1, value: all.indexOf(even)});
   const shown = element("output", {}, number(0.5));
-  slider.addEventListener("input", () => {
+  const show = () => {
     const step = all[slider.value];
     const cells = [[negatives - step.wrong, step.wrong], [positives - step.found, step.found]];
     shown.textContent = number(step.threshold);
@@ -124,11 +124,18 @@ function thresholdControl(classifier, matrix, byClass) {
     redraw(byClass, classTable(names.map((name, id) => ({
       name, rows: sum(cells[id]), predicted: cells[0][id] + cells[1][id], right: cells[id][id],
     }))));
+  };
+  slider.addEventListener("input", show);
+  const button = element("button", {}, `Go near the saved one, ${number(saved)}`);
+  button.addEventListener("click", () => {
+    slider.value = Math.max(0, all.findLastIndex(({threshold}) => threshold <= saved));
+    show();
   });
-  return box("controls", element("label", {}, "Threshold", slider, shown));
+  return box("controls", element("label", {}, "Threshold", slider, shown),
+             Number.isFinite(saved) && button);
 }
 
-function classCards(classifier) {
+function classCards(classifier, {best}) {
   const {classes, confusion, curves} = classifier;
   const unlisted = classifier.class_count - classes.length;
   const byClass = box("", classTable(classes));
@@ -139,7 +146,8 @@ function classCards(classifier) {
   if (unlisted > 0) names.push(counted(unlisted, "other"));
   const matrix = box("", confusionMatrix(names, confusion));
   const matrixCard = card("Confusion matrix", note("Shaded by the share of the true class."), matrix,
-    names.length === 2 && curves.length === 1 && thresholdControl(classifier, matrix, byClass));
+    names.length === 2 && curves.length === 1 &&
+      thresholdControl(classifier, best?.threshold, matrix, byClass));
   return names.length > 12 ? [matrixCard, classCard] : box("grid", matrixCard, classCard);
 }
 
@@ -159,7 +167,7 @@ function classifiersOfRun(run) {
     const calibrated =
       confidence ? [{name: "The likeliest class", color: colorOf(0), curve: confidence}] : ranked;
     return [element("h3", {}, `${classifier.prediction} against ${classifier.label}`),
-            note(describeClassifier(classifier, record)), classCards(classifier),
+            note(describeClassifier(classifier, record)), classCards(classifier, run),
             probabilityPlots(ranked, calibrated)];
   });
 }
@@ -181,7 +189,7 @@ function classifiersOfRuns(runs) {
       probabilityPlots(lines, lines),
       group.map(({run, record, classifier}) => element("details", {class: "card"},
         element("summary", {}, labelOf(run)), note(describeClassifier(classifier, record)),
-        classCards(classifier))),
+        classCards(classifier, run))),
     ];
   });
 }

@@ -23,7 +23,8 @@ function linesOfRun(run, key, horizontal) {
   const points = (type) => pointsOf(run, run.all(type), key, horizontal);
   const lines = DATA.map((data, index) => line(capitalised(data), colorOf(index), points(data)));
   const faint = run.passes > 1 ? {borderWidth: 1, pointRadius: 0} : {};
-  lines.push(line("Batches", colorOf(0) + (run.passes > 1 ? "55" : "99"), points("batches"), faint));
+  const color = colorOf(0) + (run.passes > 1 ? "55" : "99");
+  lines.push(line("Training batches", color, points("batches"), faint));
   if (run.best) {
     const best = [run.result("validation") ?? run.result("test") ?? run.result("training")];
     lines.push(line("Best pass", "#1b2430", pointsOf(run, best, key, horizontal),

@@ -19,7 +19,7 @@ function nodesOf(layers) {
   for (const node of nodes.values()) {
     node.inputs = distinct(node.inputs.map((name) => nodes.get(source(name)))).filter(Boolean);
     node.remembers = node.remembers && nodes.get(source(node.remembers));
-    if (node.remembers) node.type = "memory";
+    if (node.remembers) node.type = node.remembers === node ? "static input" : "memory";
   }
   return [...nodes.values()];
 }
@@ -84,84 +84,93 @@ function rowsOf(nodes) {
 
 /** Moves a row's nodes towards their neighbours, in runs that are centred where they collide. */
 function placeRow(row, neighboursOf) {
-  const pitch = NODE.width + NODE.gapAcross;
+  const roomOf = (node) => (node.isWaypoint ? 0 : NODE.width) + NODE.gapAcross;
   const mean = (values) => sum(values) / values.length;
   for (const node of row) {
     const neighbours = neighboursOf(node);
     if (neighbours.length > 0) node.x = mean(neighbours.map(({x}) => x));
   }
   row.sort((a, b) => a.x - b.x);
-  const leftOf = (run) => mean(run.map(({x}) => x)) - (run.length - 1) * pitch / 2;
   const runs = [];
   for (const node of row) {
-    let run = [node];
-    while (runs.length > 0 && leftOf(runs.at(-1)) + runs.at(-1).length * pitch > leftOf(run)) {
-      run = [...runs.pop(), ...run];
+    let run = {nodes: [node], room: roomOf(node), left: node.x - roomOf(node) / 2};
+    while (runs.length > 0 && runs.at(-1).left + runs.at(-1).room > run.left) {
+      const before = runs.pop();
+      const nodes = [...before.nodes, ...run.nodes];
+      const pulls = before.left * before.nodes.length + (run.left - before.room) * run.nodes.length;
+      run = {nodes, room: before.room + run.room, left: pulls / nodes.length};
     }
     runs.push(run);
   }
-  for (const run of runs) {
-    const left = leftOf(run);
-    run.forEach((node, place) => { node.x = left + place * pitch; });
+  for (let {nodes, left} of runs) {
+    for (const node of nodes) {
+      node.x = left + roomOf(node) / 2;
+      left += roomOf(node);
+    }
   }
 }
 
-/** An edge that skips rows gets a place of its own in each, so that it passes beside the nodes. */
+/** An output that skips rows gets a waypoint in each, so that it passes beside the nodes. */
 function routeEdges(rows) {
-  const MOST_WAYPOINTS = 1500;
-  let waypoints = 0;
+  const edges = [];
+  const link = (upper, lower) => {
+    edges.push([upper, lower]);
+    upper.below.push(lower);
+    lower.above.push(upper);
+  };
+  const nodes = rows.flat();
   rows.forEach((row, index) => row.forEach((node) =>
     Object.assign(node, {row: index, x: 0, above: [], below: []})));
-  return rows.flat().flatMap((node) => node.inputs.map((input) => {
-    const route = [input];
-    for (let row = input.row + 1; row < node.row && waypoints < MOST_WAYPOINTS; ++row, ++waypoints) {
-      route.push({row, x: 0, above: [], below: [], isWaypoint: true});
-      rows[row].push(route.at(-1));
+  for (const node of nodes) {
+    let end = node;
+    for (const reader of [...node.readers].sort((a, b) => a.row - b.row)) {
+      while (end.row + 1 < reader.row) {
+        const waypoint = {row: end.row + 1, x: 0, above: [], below: [], isWaypoint: true};
+        rows[waypoint.row].push(waypoint);
+        link(end, waypoint);
+        end = waypoint;
+      }
+      link(end, reader);
     }
-    route.push(node);
-    route.slice(1).forEach((lower, index) => {
-      lower.above.push(route[index]);
-      route[index].below.push(lower);
-    });
-    return route;
-  }));
+  }
+  return edges;
 }
 
 function layOut(nodes) {
   const rows = rowsOf(nodes);
-  const routes = routeEdges(rows);
+  const edges = routeEdges(rows);
   for (let sweep = 0; sweep < 4; ++sweep) {
     for (const row of rows) placeRow(row, (node) => node.above);
     for (const row of [...rows].reverse()) placeRow(row, (node) => node.below);
   }
   const all = rows.flat();
-  const left = -largest(all.map(({x}) => -x));
+  const left = all.reduce((least, {x}) => Math.min(least, x), Infinity);
   for (const node of all) {
     node.x += NODE.width / 2 + 2 - left;
     node.y = 2 + node.row * (NODE.height + NODE.gapDown);
   }
-  return {routes, width: largest(all.map(({x}) => x)) + NODE.width / 2 + 44,
+  return {edges, width: largest(all.map(({x}) => x)) + NODE.width / 2 + 44,
           height: largest(all.map(({y}) => y)) + NODE.height + 2};
 }
 
-function drawRoute(route) {
-  const steps = route.slice(1).map((to, index) => {
-    const from = route[index];
-    const middle = (from.y + NODE.height + to.y) / 2;
-    return `C${from.x},${middle} ${to.x},${middle - 4} ${to.x},${to.y - 4} ` +
-           `V${to.isWaypoint ? to.y + NODE.height : to.y}`;
+function drawEdge([from, to]) {
+  const middle = (from.y + NODE.height + to.y) / 2;
+  return shape("path", {
+    class: to.isWaypoint ? "edge" : "edge arriving",
+    d: `M${from.x},${from.y + NODE.height} C${from.x},${middle} ${to.x},${middle - 4} ` +
+       `${to.x},${to.y - 4} V${to.isWaypoint ? to.y + NODE.height : to.y}`,
   });
-  return shape("path", {class: "edge", d: `M${route[0].x},${route[0].y + NODE.height} ${steps.join(" ")}`});
 }
 
 function drawMemory(node) {
   const side = ({x, y}, away) => `${x + NODE.width / 2 + away},${y + NODE.height / 2}`;
   const from = node.remembers;
-  return shape("path", {class: "edge memory",
+  return shape("path", {class: "edge arriving memory",
                         d: `M${side(from, 0)} C${side(from, 50)} ${side(node, 50)} ${side(node, 0)}`});
 }
 
 function drawNode(node, color) {
+  const name = node.sub_model ? node.name.replace(/@.*/, "") : node.name;
   const activation = node.activation === "linear" ? "" : node.activation;
   const kind = node.count > 1 ? `${node.count} × ${node.type}` : node.type;
   const detail = [kind, node.size > 0 && whole(node.size), activation].filter(Boolean).join(" · ");
@@ -169,7 +178,7 @@ function drawNode(node, color) {
     shape("title", {}, `${node.name}\n${detail}\n${counted(node.parameters, "parameter")}`),
     shape("rect", {x: -NODE.width / 2, width: NODE.width, height: NODE.height,
                    rx: node.type === "data" ? 20 : 7, fill: color}),
-    shape("text", {class: "name", y: 19}, shorten(node.name, 23)),
+    shape("text", {class: "name", y: 19}, shorten(name, 21)),
     shape("text", {class: "detail", y: 34}, shorten(detail, 29)));
 }
 
@@ -180,7 +189,7 @@ function networkOf(run) {
   const subModels = distinct(nodes.map((node) => node.sub_model)).filter(Boolean);
   const tintOf = (subModel) => TINTS[subModels.indexOf(subModel) % TINTS.length];
   const colorOfNode = (node) => tintOf(node.sub_model) ?? (node.parameters > 0 ? "#e4edfb" : "#f5f6f8");
-  const {routes, width, height} = layOut(nodes);
+  const {edges, width, height} = layOut(nodes);
   const arrow = shape("marker",
     {id: "arrow", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 5, markerHeight: 5, orient: "auto"},
     shape("path", {d: "M0,0 L8,4 L0,8 z"}));
@@ -190,11 +199,11 @@ function networkOf(run) {
     card("",
       subModels.length > 0 &&
         box("controls", subModels.map((name) => element("span", {}, swatch(tintOf(name)), name))),
-      box("scroll", shape("svg",
+      box("scroll tall", shape("svg",
         {class: "diagram", role: "img", "aria-label": "The network", viewBox: `0 0 ${width} ${height}`,
          style: `width: clamp(${0.55 * width}px, 100%, ${width}px)`},
-        shape("defs", {}, arrow), routes.map(drawRoute),
-        nodes.filter((node) => node.remembers).map(drawMemory),
+        shape("defs", {}, arrow), edges.map(drawEdge),
+        nodes.filter((node) => node.remembers && node.remembers !== node).map(drawMemory),
         nodes.map((node) => drawNode(node, colorOfNode(node)))))),
   ];
 }

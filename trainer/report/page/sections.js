@@ -15,6 +15,8 @@ function summaryOfRun(run) {
     data && note(`The figures are those of ${run.resultName}` +
                  (best ? `, chosen by ${best.figure}.` : ".") + " Passes count from 0."),
     box("grid tiles", data && keys.map(figure),
+      Number.isFinite(best?.threshold) &&
+        tile("Threshold", number(best.threshold), "saved with the model"),
       tile("Passes", whole(run.passes), samples && `of ${counted(samples, "sample")}`),
       tile("Time", duration(run.seconds), counted(run.start.parameters, "parameter"))),
     end?.message && (end.status === "failed" ? card("The error", element("pre", {}, end.message))
@@ -74,6 +76,7 @@ function timesOf(run) {
   const colors = {forward: colorOf(0), backward: "#8fb3ee", other: "#a9b2bf"};
   const bar = (row) => box("bar", Object.entries(colors).map(([part, color]) =>
     element("div", {style: `width: ${100 * (row[part] ?? 0) / longest}%; background: ${color}`})));
+  const typeOf = ({type = ""}) => shorten(distinct(type.split(" + ")).join(" + "), 26);
   const time = (seconds) => seconds === undefined ? "" : duration(seconds);
   return [
     note("Layers that ran as one are joined by +. Validation and tests count as forward time." +
@@ -81,7 +84,7 @@ function timesOf(run) {
     card("", table(
       ["Layer", "Type", "Share", "", [swatch(colors.forward), "Forward"],
        [swatch(colors.backward), "Backward"], "Total"],
-      rows.map((row) => [row.name, row.type, percent(secondsOf(row) / total), bar(row),
+      rows.map((row) => [row.name, typeOf(row), percent(secondsOf(row) / total), bar(row),
                          time(row.forward), time(row.backward), time(secondsOf(row))]), 2, [1, 3, 4, 5])),
   ];
 }
