@@ -235,7 +235,9 @@ void Trainer::finishPass(const StopSignals& stop) {
 void Trainer::validate(int pass) {
   const Tally* validation = scorer_.validate(pass, [&] { best_.observeBatch(); });
   if (!best_.finishPass(pass, validation)) return;
-  record_.markBest(best_.stopping()->metric(), best_.stopping()->best()->value);
+  const ThresholdConfig* threshold = best_.threshold();
+  record_.markBest(best_.stopping()->metric(), best_.stopping()->best()->value,
+                   threshold ? std::optional(threshold->value()) : std::nullopt);
 }
 
 void Trainer::finishRun() {

@@ -187,8 +187,11 @@ std::string figuresLine(const Figures& figures) {
   return lineOf(figures.type, figures.moment, fields);
 }
 
-std::string bestLine(const Moment& moment, const std::string& figure, double value) {
-  return lineOf("best", moment, {{"figure", figure}, {"value", value}});
+std::string bestLine(const Moment& moment, const std::string& figure, double value,
+                     std::optional<double> threshold) {
+  Json fields = {{"figure", figure}, {"value", value}};
+  if (threshold) fields["threshold"] = *threshold;
+  return lineOf("best", moment, fields);
 }
 
 std::string classifiersLine(const Moment& moment, const std::string& data,
@@ -198,7 +201,8 @@ std::string classifiersLine(const Moment& moment, const std::string& data,
   return lineOf("classifiers", moment, {{"data", data}, {"classifiers", all}});
 }
 
-std::string timesLine(const Moment& moment, const NeuralNetwork& network, const JobTimers& timers) {
+std::string timesLine(const Moment& moment, double since, const NeuralNetwork& network,
+                      const JobTimers& timers) {
   Json layers = Json::array();
   for (const LayerTimers& layer : network.timers()) {
     layers.push_back({{"name", layer.name},
@@ -207,7 +211,8 @@ std::string timesLine(const Moment& moment, const NeuralNetwork& network, const 
                       {"backward", layer.backward.total}});
   }
   return lineOf("times", moment,
-                {{"layers", layers},
+                {{"since", since},
+                 {"layers", layers},
                  {"updates", timers.updates.total},
                  {"waiting_for_data", timers.waitingForData.total}});
 }

@@ -50,10 +50,12 @@ std::vector<std::string> evaluatorNames(const ModelConfig& model);
 std::string runLine(const Moment& moment, const Job& job, const NeuralNetwork& network,
                     bool continues, uint64_t seed);
 std::string figuresLine(const Figures& figures);
-std::string bestLine(const Moment& moment, const std::string& figure, double value);
+std::string bestLine(const Moment& moment, const std::string& figure, double value,
+                     std::optional<double> threshold);
 std::string classifiersLine(const Moment& moment, const std::string& data,
                             const std::vector<ClassifierSummary>& classifiers);
-std::string timesLine(const Moment& moment, const NeuralNetwork& network, const JobTimers& timers);
+std::string timesLine(const Moment& moment, double since, const NeuralNetwork& network,
+                      const JobTimers& timers);
 std::string endLine(const Moment& moment, const std::string& status, const std::string& message);
 
 }  // namespace paddle

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "gserver/dataproviders/columns/fitted.h"
 #include "gserver/evaluators/readings.h"
 #include "proto/trainer_config.pb.h"
 #include "trainer/job.h"
@@ -97,7 +98,8 @@ struct RunRecord::State {
     std::vector<ClassifierSummary> summaries;
     for (const ClassifierCounts& counts : scoring.counts) {
       if (counts.isEmpty()) continue;
-      summaries.push_back(counts.summary({}));
+      const DataConfig& data = job.file.config().data_config();
+      summaries.push_back(counts.summary(namesOfIds(data, counts.label())));
     }
     if (summaries.empty()) return;
     files.add(classifiersLine(scoring.moment, nameOf(scoring.data), summaries));
@@ -107,7 +109,7 @@ struct RunRecord::State {
   void addDetails() {
     attempt([&] {
       if (const auto scoring = std::exchange(hasBest ? best : latest, {})) addClassifiers(*scoring);
-      if (!network.timers().empty()) files.add(timesLine(now(), network, timers));
+      if (!network.timers().empty()) files.add(timesLine(now(), earlierSeconds, network, timers));
     });
   }
 
@@ -186,9 +188,9 @@ void RunRecord::addScore(HeldOut data, int64_t batches, const Tally& tally) {
   state.writePageIfDue();
 }
 
-void RunRecord::markBest(const std::string& figure, double value) {
+void RunRecord::markBest(const std::string& figure, double value, std::optional<double> threshold) {
   State& state = *state_;
-  state.files.add(bestLine(state.endOfLastPass(), figure, value));
+  state.files.add(bestLine(state.endOfLastPass(), figure, value, threshold));
   state.best = std::exchange(state.latest, {});
   state.hasBest = true;
 }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 namespace paddle {
@@ -40,7 +41,8 @@ class RunRecord {
   void addScore(HeldOut data, int64_t batches, const Tally& tally);
 
   /// The pass that has just ended is the best so far, by this figure ("cost" or an evaluator's).
-  void markBest(const std::string& figure, double value);
+  /// `threshold` is the one that is saved with its model.
+  void markBest(const std::string& figure, double value, std::optional<double> threshold = {});
 
   /// Writes the page. `message` is the error, or why the run stopped early.
   void finish(Ending ending, const std::string& message = "");

@@ -169,6 +169,39 @@ def test_two_classes_have_the_evaluators_figures(project):
     assert all(means >= lowest) and all(means[1:] <= lowest[:-1])
 
 
+CHURN = """
+data_config {
+  file_names: "churn.csv"  validation { share: 0.25 }
+  slot { type: "numbers" column: "age" }
+  slot { type: "label" column: "churned" }
+}
+test_data_config { file_names: "churn.csv" }
+opt_config { batch_size: 10 learning_rate: 1e-30 }
+early_stopping { patience: 2 }
+decision_threshold { value: 0.3 }
+model_config {
+  layers { name: "guess" type: "fc" active_type: "softmax" input: "age" }
+  layers { type: "cross_entropy" input: ["guess", "churned"] }
+}
+"""
+
+
+def test_named_classes_are_counted_on_the_validation_data_of_the_best_pass(project):
+    rows = [f"{age},{MARKUP if age < 80 else 'stays'}" for age in range(200)]
+    project.paddle.write("churn.csv", "\n".join(["age,churned", *rows]))
+    project.paddle.write("net.pbtxt", CHURN)
+    project.train("--num_passes=9")
+    (best,) = records(project, "best")
+    (record,) = records(project, "classifiers")
+    (classifier,) = record["classifiers"]
+    assert (best["pass"], best["threshold"]) == (0, 0.3)
+    assert (record["pass"], record["data"]) == (0, "validation")
+    assert classifier["rows"] == records(project, "validation")[0]["samples"] < 200
+    assert [one["name"] for one in classifier["classes"]] == [MARKUP, "stays"]
+    assert records(project)[-1]["status"] == "stopped early"
+    assert MARKUP not in (project.folder / "out/report.html").read_text()
+
+
 def test_many_classes_are_cut_to_the_most_frequent(project):
     use_labels(project, 500, np.concatenate([np.arange(500), [499] * 20]))
     project.train()

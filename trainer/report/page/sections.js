@@ -20,7 +20,7 @@ function summaryOfRun(run) {
       tile("Passes", whole(run.passes), samples && `of ${counted(samples, "sample")}`),
       tile("Time", duration(run.seconds), counted(run.start.parameters, "parameter"))),
     end?.message && (end.status === "failed" ? card("The error", element("pre", {}, end.message))
-                                             : note(end.message)),
+                                             : note(capitalised(end.message), ".")),
     !end && note("The run was still going when this page was written, or it had been killed."),
   ];
 }
@@ -71,16 +71,18 @@ function timesOf(run) {
   }
   const rows = [...layers, {name: "Updates", other: record.updates},
                 {name: "Waiting for data", other: record.waiting_for_data}];
-  const total = sum(rows.map(secondsOf));
+  const total = record.seconds - record.since;
   const longest = largest(rows.map(secondsOf));
   const colors = {forward: colorOf(0), backward: "#8fb3ee", other: "#a9b2bf"};
   const bar = (row) => box("bar", Object.entries(colors).map(([part, color]) =>
     element("div", {style: `width: ${100 * (row[part] ?? 0) / longest}%; background: ${color}`})));
+  const hasGroups = rows.some(({type}) => type === "recurrent_layer_group");
   const typeOf = ({type = ""}) => shorten(distinct(type.split(" + ")).join(" + "), 26);
   const time = (seconds) => seconds === undefined ? "" : duration(seconds);
   return [
-    note("Layers that ran as one are joined by +. Validation and tests count as forward time." +
-         (run.start.continues ? " This is the time since the run was last resumed." : "")),
+    note(`Shares are of the run's ${record.since > 0 ? "last " : ""}${duration(total)}. ` +
+         "Layers that ran as one are joined by +. Validation and tests count as forward time." +
+         (hasGroups ? " A recurrent group's time includes that of its steps' layers." : "")),
     card("", table(
       ["Layer", "Type", "Share", "", [swatch(colors.forward), "Forward"],
        [swatch(colors.backward), "Backward"], "Total"],
