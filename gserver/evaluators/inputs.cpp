@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "gserver/machines/row_checks.h"
 #include "proto/model_config.pb.h"
 #include "utils/error.h"
 
@@ -32,6 +33,7 @@ bool EvaluatorInputs::hasSamples() const {
 
 void EvaluatorInputs::expectEqualRows() const {
   for (int input = 1; input < size(); ++input) {
+    expectEqualLengths(arguments_[0], name(0), arguments_[input], name(input));
     require(arguments_[input].rows() == arguments_[0].rows(),
             "input '{}' has {} rows; expected {}, as '{}' has", name(input),
             arguments_[input].rows(), arguments_[0].rows(), name(0));

@@ -40,6 +40,11 @@ SparseRows sparseRange(const SparseRows& matrix, int64_t begin, int64_t end) {
           within(matrix.values), matrix.width};
 }
 
+Ragged withGridOf(const Ragged& source, const Ragged& sequences) {
+  const std::span grid = source.grid();
+  return grid.empty() ? sequences : sequences.withGrid({grid.begin(), grid.end()});
+}
+
 template <class Part>
 Ragged stackLevel(const Arguments& parts, const Part& levelOf) {
   if (!levelOf(parts.front())) return {};
@@ -48,7 +53,7 @@ Ragged stackLevel(const Arguments& parts, const Part& levelOf) {
     const int64_t before = all.back();
     for (const int64_t end : levelOf(part).offsets().subspan(1)) all.push_back(before + end);
   }
-  return Ragged(all).to(parts.front().device());
+  return withGridOf(levelOf(parts.front()), Ragged(all).to(parts.front().device()));
 }
 
 Ragged stackSubSequences(const Arguments& parts) {
@@ -93,11 +98,7 @@ Selection selectSamples(const Argument& batch, std::span<const int64_t> samples)
     }
     takenStarts.push_back(std::ssize(subEnds) - 1);
   }
-  Ragged sequences = Ragged(ends).to(device);
-  if (const std::span grid = batch.sequences.grid(); !grid.empty()) {
-    sequences = sequences.withGrid({grid.begin(), grid.end()});
-  }
-  return {rowNumbersOn(device, rows), sequences,
+  return {rowNumbersOn(device, rows), withGridOf(batch.sequences, Ragged(ends).to(device)),
           batch.subSequences ? Ragged(subEnds).withSampleStarts(takenStarts).to(device) : Ragged()};
 }
 
@@ -130,7 +131,8 @@ Argument sampleRange(const Argument& batch, int64_t begin, int64_t end) {
   if (!batch.sequences) return rowRange(batch, begin, end);
   const std::span offsets = batch.sequences.offsets();
   Argument range = rowRange(batch, offsets[begin], offsets[end]);
-  range.sequences = Ragged(rebased(offsets, begin, end)).to(batch.device());
+  range.sequences =
+      withGridOf(batch.sequences, Ragged(rebased(offsets, begin, end)).to(batch.device()));
   if (batch.subSequences) {
     const std::vector<int64_t> starts = subSequenceStarts(batch);
     range.subSequences = Ragged(rebased(batch.subSequences.offsets(), starts[begin], starts[end]))

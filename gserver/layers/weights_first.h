@@ -17,6 +17,7 @@ class WeightsFirst : public Layer {
       : step_(std::move(step)), inputCount_(inputCount) {}
 
   bool isCost() const override { return step_->isCost(); }
+  Reach reach() const override { return step_->reach(); }
   LayoutNeeds layoutNeeds() const override { return step_->layoutNeeds(); }
   std::any runForward(Forward& call) const override { return step_->runForward(call); }
   void runBackward(const std::any& memo, Backward& call) const override {

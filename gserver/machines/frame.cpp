@@ -18,18 +18,18 @@ void runStage(const char* stage, const Plan::Step& step, Timer* timer, const Act
 
 }  // namespace
 
-Frame::Frame(std::shared_ptr<const Plan> plan, Arguments inputs, Forward call,
-             const Observer& observer)
+Frame::Frame(std::shared_ptr<const Plan> plan, Arguments inputs, Forward call)
     : plan_(std::move(plan)),
       expectsBackward_(call.pass != PassType::Test),
       values_(plan_->values.size()),
       memos_(plan_->steps.size()) {
   for (size_t i = 0; i < inputs.size(); ++i) store(plan_->inputs[i], std::move(inputs[i]));
+  Carry* const carry = call.carry;
   for (size_t index = 0; index < plan_->steps.size(); ++index) {
     const Plan::Step& step = plan_->steps[index];
+    call.carry = step.node.isFromLoop ? nullptr : carry;
     runStage("forward", step, call.isTimed ? &step.timers->forward : nullptr,
              [&] { forwardStep(index, call); });
-    if (observer) observer(step, call);
     ValueId output = step.node.output;
     store(output, std::exchange(call.output, {}));
     for (Argument& more : call.moreOutputs) store(++output, std::move(more));

@@ -14,23 +14,18 @@ namespace paddle {
 /// gradients.
 class Frame {
  public:
-  /// Sees each step's call just after it ran.
-  using Observer = std::function<void(const Plan::Step& step, const Forward& call)>;
   using Update = std::function<void(Parameter&)>;
-  using Statistics = std::vector<std::pair<Parameter*, Tensor>>;
 
   /// Runs the forward pass. `inputs` are on the parameters' device; those that are parameters may
   /// be left empty. `call` has no operands, and gives what all steps share, such as the pass.
-  Frame(std::shared_ptr<const Plan> plan, Arguments inputs, Forward call,
-        const Observer& observer = {});
+  Frame(std::shared_ptr<const Plan> plan, Arguments inputs, Forward call);
 
   bool keeps(const std::string& layer) const { return plan_->kept.contains(layer); }
   const Argument& output(const std::string& keptLayer) const;
   /// Hands over a block's outputs, and lets go of all that backward does not need.
   Arguments takeOutputs();
 
-  /// The running statistics that the layers returned.
-  const Statistics& statistics() const { return statistics_; }
+  /// Stores the running statistics that the layers returned.
   void commitStatistics();
 
   /// Makes backward add an input's gradient to `sum`, which must outlive it. By default a
@@ -58,7 +53,7 @@ class Frame {
   bool expectsBackward_;
   Arguments values_;
   std::vector<std::any> memos_;
-  Statistics statistics_;
+  std::vector<std::pair<Parameter*, Tensor>> statistics_;
   // A long loop keeps many frames, so until backward they hold only the gradients' shapes.
   std::vector<std::pair<ValueId, Shape>> gradientShapes_;
   std::vector<Gradient> ownGradients_;

@@ -33,6 +33,8 @@ struct Graph {
     /// Graphs that the layer runs, such as a loop's body. A block has an input for each operand,
     /// and its first outputs make those of the node.
     std::vector<Graph> blocks;
+    /// It was lifted out of a loop, where layers carry no state and no weight is updated early.
+    bool isFromLoop = false;
   };
 
   ValueId addValue(Value value) {

@@ -51,9 +51,10 @@ class GroupLowering {
 
   const LayerConfig& chooser() const { return model_.layer(group_.out_links(0).layer_name()); }
 
-  /// The search picks the tokens, and sees where they end.
+  /// The search picks the tokens, and sees where they end. With a beam of one the step's own layers
+  /// give the same, for others to read.
   bool isDoneBySearch(const std::string& layer) const {
-    return generates() &&
+    return generates() && group_.generator().beam_size() > 1 &&
            (layer == chooser().name() || layer == group_.generator().eos_layer_name());
   }
 
@@ -100,12 +101,18 @@ class GroupLowering {
     return graph.inputs.emplace_back(inside ? *inside : graph.addValue({}));
   }
 
+  ValueId withoutStepless(ValueId value) {
+    return generates() ? value : outer_.add(makeDropStepless(), {value, clock()});
+  }
+
   void addInLink(const LinkConfig& link) {
     auto [value, shape] = outer_.outputOf(link.layer_name());
     const bool isTimed = shape.sequenceLevels > 0;
     if (isTimed) {
       value = outer_.add(makeUnfold(), {value});
       --shape.sequenceLevels;
+    } else {
+      value = withoutStepless(value);
     }
     const StepWiring::Input input{.feed = isTimed ? Feed::EachStep : Feed::Static,
                                   .layer = link.layer_name()};
@@ -118,7 +125,7 @@ class GroupLowering {
       require(boot.shape.sequenceLevels < 2,
               "the static input or boot layer '{}' is nested; expected rows or a plain sequence",
               memory.boot_layer_name());
-      return boot;
+      return {withoutStepless(boot.value), boot.shape};
     }
     ValueShape shape = infer(model_.layer(memory.link_name()), {}).output;
     shape.sequenceLevels = 0;

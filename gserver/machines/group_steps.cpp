@@ -30,6 +30,13 @@ Tensor numbersUpTo(int64_t count, Device& device) {
   return rowNumbersOn(device, numbers);
 }
 
+/// The clock's sequences, but for the empty ones.
+Ragged withSteps(const Argument& clock) {
+  std::vector<int64_t> offsets;
+  std::ranges::unique_copy(clock.sequences.offsets(), std::back_inserter(offsets));
+  return Ragged(offsets).to(clock.device());
+}
+
 class Clock final : public ForwardOnlyLayer {
  public:
   Clock(std::vector<std::string> names, int timedCount)
@@ -68,7 +75,8 @@ class Boot final : public ForwardOnlyLayer {
   Boot(int64_t size, std::optional<int64_t> id) : size_(size), id_(id) {}
 
   void forward(Forward& call) const override {
-    const int64_t samples = call.operands.front().samples();
+    const Argument& clock = call.operands.front();
+    const int64_t samples = clock.sequences ? withSteps(clock).count() : clock.rows();
     call.output = {id_ ? rowNumbersOn(call.device(), std::vector(samples, *id_))
                        : Tensor::zeros(call.device(), {samples, size_})};
   }
@@ -76,6 +84,30 @@ class Boot final : public ForwardOnlyLayer {
  private:
   int64_t size_;
   std::optional<int64_t> id_;
+};
+
+/// The memo is the rows that are left; empty if all are.
+class DropStepless final : public LayerWith<Tensor> {
+ public:
+  bool worksRowByRow() const override { return false; }
+
+  Tensor forward(Forward& call) const override {
+    const Ragged& steps = call.operands[1].sequences;
+    std::vector<int64_t> samples;
+    for (int64_t sample = 0; sample < steps.count(); ++sample) {
+      if (steps.length(sample) > 0) samples.push_back(sample);
+    }
+    call.output = call.operands.front();
+    if (std::ssize(samples) == steps.count()) return {};
+    const Selection left = selectSamples(call.output, samples);
+    call.output = take(call.output, left);
+    return left.rows;
+  }
+
+  void backward(const Tensor& rows, Backward& call) const override {
+    if (!rows) return handGradientOn(call);
+    scatterAddRows(call.outputGradient, rows, call.gradients[0]->sum());
+  }
 };
 
 class Unfold final : public LayerWith<NoMemo> {
@@ -95,7 +127,7 @@ class SpreadOverSteps final : public LayerWith<Ragged> {
   bool worksRowByRow() const override { return false; }
 
   Ragged forward(Forward& call) const override {
-    const Ragged& steps = call.operands[1].sequences;
+    Ragged steps = withSteps(call.operands[1]);
     std::vector<int64_t> samples;
     for (int64_t sample = 0; sample < steps.count(); ++sample) {
       samples.insert(samples.end(), steps.length(sample), sample);
@@ -118,6 +150,8 @@ LayerPtr makeClock(std::vector<std::string> names, int timedCount) {
 LayerPtr makeBoot(int64_t size, std::optional<int64_t> id) {
   return std::make_shared<Boot>(size, id);
 }
+
+LayerPtr makeDropStepless() { return std::make_shared<DropStepless>(); }
 
 LayerPtr makeUnfold() { return std::make_shared<Unfold>(); }
 

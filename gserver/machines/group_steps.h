@@ -17,13 +17,17 @@ namespace paddle {
 /// sample; with no timed operand it numbers the samples.
 LayerPtr makeClock(std::vector<std::string> names, int timedCount);
 
-/// For each sample of the clock, a row of zeros or one id.
+/// Those samples of operand 0 that have steps on the clock, operand 1. The loop's static inputs and
+/// boots hold no others, so that nothing is computed on what the step as written never sees.
+LayerPtr makeDropStepless();
+
+/// A row of zeros, or one id, for each sample of the clock that is to run.
 LayerPtr makeBoot(int64_t size, std::optional<int64_t> id);
 
 /// Drops the outer level of a sequence, or of a nested one.
 LayerPtr makeUnfold();
 
-/// Gives each step of the clock, operand 1, its sample's row of operand 0.
+/// Gives each step of the clock, operand 1, its sample's row of such an operand 0.
 LayerPtr makeSpread();
 
 /// Joins the steps of operand 0 into the samples of the clock, operand 1.

@@ -19,7 +19,12 @@ void failOnUnknownLayer(const std::string& name, const ModelConfig& model) {
 void failOnUnfedLayer(const LayerConfig& layer) {
   require(layer.type() != "agent", "the agent layer '{}' is read, but is connected to no network",
           layer.name());
-  require(layer.type() == "data", "{} has no output that can be read here", describe(layer));
+  require(layer.type() != "recurrent_layer_group", "{} has no output; read the layers it returns",
+          describe(layer));
+  require(layer.type() == "data",
+          "{} is read, but the search does its work, after the step; read a memory of the chosen "
+          "token, or use a beam_size of 1",
+          describe(layer));
   fail(
       "the data layer '{}' is read, but no data feeds it; list it in inputs() (in a text config, "
       "input_layer_names)",

@@ -1,7 +1,6 @@
 #include "gserver/machines/loop.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "gserver/machines/loop_lane.h"
 #include "math/lanes.h"
@@ -31,16 +30,19 @@ struct LoopMemo {
 };
 
 /// Deals the samples out, longest first, each to the lane with the fewest steps so far.
-std::vector<std::vector<int64_t>> dealSamples(const Ragged& clock, int laneCount) {
-  std::vector<int64_t> order(clock.count());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](int64_t i) { return clock.length(i); });
-  std::vector<std::vector<int64_t>> lanes(laneCount);
+std::vector<std::vector<LoopLane::Sample>> dealSamples(const Ragged& clock, int laneCount) {
+  std::vector<LoopLane::Sample> order;
+  for (int64_t sample = 0; sample < clock.count(); ++sample) {
+    if (clock.length(sample) > 0) order.push_back({sample, std::ssize(order)});
+  }
+  const auto lengthOf = [&](LoopLane::Sample sample) { return clock.length(sample.inBatch); };
+  std::ranges::stable_sort(order, std::greater(), lengthOf);
+  std::vector<std::vector<LoopLane::Sample>> lanes(laneCount);
   std::vector<int64_t> steps(laneCount);
-  for (const int64_t sample : order) {
+  for (const LoopLane::Sample sample : order) {
     const auto lane = std::ranges::min_element(steps) - steps.begin();
     lanes[lane].push_back(sample);
-    steps[lane] += clock.length(sample);
+    steps[lane] += lengthOf(sample);
   }
   return lanes;
 }
@@ -108,8 +110,8 @@ std::any Loop::runForward(Forward& call) const {
   const Ragged& clock = call.operands.front().sequences;
   const auto memo = std::make_shared<LoopMemo>(LoopMemo{.device = &call.device()});
   std::vector<LoopLane>& lanes = memo->lanes;
-  for (std::vector<int64_t>& samples : dealSamples(clock, laneCount(call))) {
-    lanes.emplace_back(wiring(), clock, std::move(samples), isReversed_);
+  for (const auto& samples : dealSamples(clock, laneCount(call))) {
+    lanes.emplace_back(wiring(), clock, samples, isReversed_);
   }
   const StatisticsGuard statistics(call);
   runLanes(static_cast<int>(lanes.size()),

@@ -13,9 +13,13 @@ bool isTimedFeed(Feed feed) { return feed == Feed::Clock || feed == Feed::EachSt
 
 }  // namespace
 
-LoopLane::LoopLane(const StepWiring& wiring, const Ragged& clock, std::vector<int64_t> samples,
-                   bool isReversed)
-    : wiring_(wiring), samples_(std::move(samples)), starts_{0} {
+LoopLane::LoopLane(const StepWiring& wiring, const Ragged& clock,
+                   const std::vector<Sample>& samples, bool isReversed)
+    : wiring_(wiring), starts_{0} {
+  for (const auto [inBatch, amongStatics] : samples) {
+    samples_.push_back(inBatch);
+    statics_.push_back(amongStatics);
+  }
   // With no steps at all, one is run on no samples: it tells the outputs' shapes.
   const int64_t count = std::max<int64_t>(1, samples_.empty() ? 0 : clock.length(samples_.front()));
   for (int64_t step = 0; step < count; ++step) {
@@ -38,7 +42,7 @@ Arguments LoopLane::takeOperands(const Forward& loop) {
     if (feed == Feed::Parameter) continue;
     Argument operand = loop.operands[i];
     if (feed == Feed::Clock) operand.sequences = {};
-    const Selection selection = selectSamples(operand, isTimedFeed(feed) ? steps_ : samples_);
+    const Selection selection = selectSamples(operand, isTimedFeed(feed) ? steps_ : statics_);
     own[i] = take(operand, selection);
     takenRows_[i] = selection.rows;
     widths_[i] = operand.width();
@@ -73,7 +77,27 @@ void LoopLane::checkOutputs(const Arguments& outputs, int64_t going) const {
   }
 }
 
+/// A layer in the step counts the samples as this lane has sorted them.
+std::string LoopLane::withBatchNumbers(std::string message) const {
+  for (size_t place = 0; place < samples_.size(); ++place) {
+    const std::string own = fmt::format("sample {} of the batch", place);
+    if (const size_t found = message.find(own); found != std::string::npos) {
+      return message.replace(found, own.size(),
+                             fmt::format("sample {} of the batch", samples_[place]));
+    }
+  }
+  return message;
+}
+
 void LoopLane::forward(const Forward& loop, bool isTimed) {
+  try {
+    forwardSteps(loop, isTimed);
+  } catch (const TracedError& error) {
+    throw TracedError(withBatchNumbers(error.what()));
+  }
+}
+
+void LoopLane::forwardSteps(const Forward& loop, bool isTimed) {
   const Arguments own = takeOperands(loop);
   const Random stream = loop.random.fork(wiring_.group);
   LoopProducts products;

@@ -10,7 +10,12 @@ namespace paddle {
 /// those that are still going at any step are the first ones.
 class LoopLane {
  public:
-  LoopLane(const StepWiring& wiring, const Ragged& clock, std::vector<int64_t> samples,
+  struct Sample {
+    int64_t inBatch;
+    int64_t amongStatics;  ///< which leave out the samples with no steps
+  };
+
+  LoopLane(const StepWiring& wiring, const Ragged& clock, const std::vector<Sample>& samples,
            bool isReversed);
 
   /// The steps of its samples, by their numbers on the clock, in the order in which they run.
@@ -40,6 +45,8 @@ class LoopLane {
   };
 
   int64_t stepCount() const { return std::ssize(starts_) - 1; }
+  void forwardSteps(const Forward& loop, bool isTimed);
+  std::string withBatchNumbers(std::string message) const;
   Arguments takeOperands(const Forward& loop);
   Argument inputAt(int64_t step, size_t input, const Arguments& own, const Arguments& before,
                    Rows& rows) const;
@@ -49,7 +56,8 @@ class LoopLane {
                     std::vector<Tensor>& ofMemories);
 
   const StepWiring& wiring_;
-  std::vector<int64_t> samples_;
+  std::vector<int64_t> samples_;  // in the batch
+  std::vector<int64_t> statics_;
   std::vector<int64_t> steps_;
   std::vector<int64_t> starts_;  // where each step begins in `steps_`
 

@@ -2,10 +2,15 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <numeric>
+
 #include "gserver/machines/frame.h"
+#include "gserver/machines/layer_names.h"
 #include "math/cpu/threads.h"
 #include "math/primitives.h"
 #include "proto/model_config.pb.h"
+#include "utils/layer_stack.h"
 
 namespace paddle {
 namespace {
@@ -13,6 +18,48 @@ namespace {
 bool isBroken(const Argument& argument) {
   const Tensor& floats = argument.isDense() ? argument.value : argument.sparse.values;
   return floats && !allFinite(floats);
+}
+
+/// Fails if one of its operands, a node's outputs, is broken.
+class FiniteCheck final : public ForwardOnlyLayer {
+ public:
+  FiniteCheck(std::string layer, std::vector<const Parameter*> parameters)
+      : layer_(std::move(layer)), parameters_(std::move(parameters)) {}
+
+  bool worksRowByRow() const override { return false; }
+
+  void forward(Forward& call) const override {
+    if (std::ranges::none_of(call.operands, isBroken)) return;
+    std::string text = layer_ + " is the first whose output holds a NaN or an infinity";
+    for (const Parameter* parameter : parameters_) {
+      if (allFinite(parameter->value())) continue;
+      text += fmt::format("; so does its parameter '{}'", parameter->name());
+    }
+    throw TracedError(call.stepRows == nullptr ? text : text + "\n" + layerStackTrace());
+  }
+
+ private:
+  std::string layer_;
+
+  std::vector<const Parameter*> parameters_;
+};
+
+void addChecks(Graph& graph, const ModelConfig& model) {
+  for (Graph::Node& node : std::exchange(graph.nodes, {})) {
+    for (Graph& block : node.blocks) addChecks(block, model);
+    std::vector<ValueId> outputs(node.layer->outputCount());
+    std::iota(outputs.begin(), outputs.end(), node.output);
+    std::vector<const Parameter*> parameters;
+    for (const ValueId operand : node.operands) {
+      if (const Parameter* parameter = graph.values[operand].parameter)
+        parameters.push_back(parameter);
+    }
+    const std::vector<int> sources = node.sources;
+    graph.nodes.push_back(std::move(node));
+    graph.addNode(std::make_shared<FiniteCheck>(describe(model.layers(sources.front())),
+                                                std::move(parameters)),
+                  outputs, sources);
+  }
 }
 
 }  // namespace
@@ -26,22 +73,16 @@ std::optional<std::string> describeNonFinite(const ModelConfig& model, Graph gra
                          model.input_layer_names(i));
     }
   }
+  addChecks(graph, model);
   Profile unused;
-  const auto plan = std::make_shared<Plan>(std::move(graph), model, unused);
-  std::optional<std::string> first;
-  const auto inspect = [&](const Plan::Step& step, const Forward& call) {
-    if (first || !isBroken(call.output)) return;
-    first = fmt::format("{} is the first whose output holds a NaN or an infinity", step.label);
-    for (const ValueId operand : step.node.operands) {
-      const Parameter* parameter = plan->values[operand].parameter;
-      if (parameter != nullptr && !allFinite(parameter->value())) {
-        *first += fmt::format("; so does its parameter '{}'", parameter->name());
-      }
-    }
-  };
   const FlushDenormals flush;
-  const Frame frame(plan, inputs, {.pass = pass, .random = random}, inspect);
-  return first;
+  try {
+    const Frame frame(std::make_shared<Plan>(std::move(graph), model, unused), inputs,
+                      {.pass = pass, .random = random});
+  } catch (const TracedError& first) {
+    return first.what();
+  }
+  return std::nullopt;
 }
 
 }  // namespace paddle

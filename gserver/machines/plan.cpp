@@ -106,7 +106,9 @@ Plan::Plan(Graph graph, const ModelConfig& model, Profile& profile)
   for (Graph::Node& node : graph.nodes) {
     const Layouts layouts{values[node.operands.front()].layout, values[node.output].layout};
     Step& step = steps.emplace_back(Step{.node = std::move(node), .layouts = layouts});
-    step.weightsFirst = dynamic_cast<const WeightsFirst*>(step.node.layer.get());
+    if (!step.node.isFromLoop) {
+      step.weightsFirst = dynamic_cast<const WeightsFirst*>(step.node.layer.get());
+    }
     nameStep(step, model, profile);
   }
   nameValues(*this, model);

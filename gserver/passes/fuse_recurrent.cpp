@@ -50,7 +50,8 @@ bool joinWithTwin(Graph& graph, size_t first) {
     const Graph::Node& node = nodes[next];
     if (std::ranges::any_of(node.operands, depends)) {
       for (int i = 0; i < node.layer->outputCount(); ++i) dependents.insert(node.output + i);
-    } else if (areTwins(*loneMember(nodes[first]), loneMember(node))) {
+    } else if (node.isFromLoop == nodes[first].isFromLoop &&
+               areTwins(*loneMember(nodes[first]), loneMember(node))) {
       join(graph, nodes[first], nodes[next]);
       std::stable_partition(nodes.begin() + first + 1, nodes.begin() + next + 1,
                             [&](const Graph::Node& between) { return !depends(between.output); });

@@ -140,6 +140,7 @@ class Lifting {
     if (const auto* dropout = dynamic_cast<const Dropout*>(layer.get()))
       layer = dropout->outsideLoop();
     const ValueId first = outer_.addNode(layer, std::move(operands), node.sources);
+    outer_.nodes.back().isFromLoop = true;
     for (int i = 0; i < layer->outputCount(); ++i) {
       facts_[node.output + i].feed = feed;
       facts_[node.output + i].outside = first + i;

@@ -309,6 +309,47 @@ TEST_F(Groups, TraceAnErrorToItsStepEvenIfTheLayerLeftTheLoop) {
                                   "  forward of layer 'loop' (recurrent_layer_group)"));
 }
 
+TEST_F(Groups, NameTheSampleAsTheBatchHasIt) {
+  Group group;
+  group.in("x", "part").in("y", "other").out("sum", "result");
+  group.layer("sum", R"(type: "addto" input: ["part", "other"])");
+  NeuralNetwork network(parseModel(data("x", 1) + data("y", 1) + group.text()));
+  Arguments batch = {sequences({1, 2, 3, 4}, {0, 1, 4}), sequences({1, 2, 3, 4}, {0, 1, 4})};
+  batch[0].subSequences = Ragged({0, 1, 2, 4});
+  batch[1].subSequences = Ragged({0, 1, 3, 4});
+  EXPECT_THAT(errorOf([&] { network.forward(batch, PassType::Test); }),
+              HasSubstr("sample 1 of the batch has 1 rows in 'part' and 2 in 'other'"));
+}
+
+TEST_F(Groups, NameTheStepOfTheFirstInfinity) {
+  Group group = sums().layer("grown", R"(type: "addto" active_type: "exponential" input: "sum")");
+  NeuralNetwork network(parseModel(data("x", 1) + group.text()));
+  network.forward({sequences({40, 40, 40, 40}, {0, 4})}, PassType::Test);
+  EXPECT_THAT(network.findNonFinite().value_or(""), AllOf(HasSubstr("'grown' (addto) is the first"),
+                                                          HasSubstr("step 2 of group 'loop'")));
+}
+
+TEST_F(Groups, ComputeNothingOnASampleWithNoSteps) {
+  Group group = sums().fixed("x", "all");
+  group.layer("total", R"(type: "average" input: "all")");
+  group.layer("share", R"(type: "sum_to_one_norm" input: "total")").out("share", "shares");
+  NeuralNetwork network(
+      parseModel(data("x", 1) + group.text() + R"(output_layer_names: "shares")"));
+  const Argument shares = network.forward({sequences({2, 4, 8}, {0, 1, 1, 3})}, PassType::Test)[0];
+  EXPECT_THAT(shares.value.toVector<float>(), ElementsAre(1, 1, 1));
+}
+
+TEST_F(Groups, CarryNoStateEvenInLayersThatLeftTheLoop) {
+  Group group;
+  group.in("x", "row").fixed("x", "all").out("end", "result");
+  group.layer("run", R"(type: "recurrent" input: "all")").layer("end", R"(type: "seqlastins")");
+  NeuralNetwork network(parseModel(data("x", 1) + group.text()));
+  scatterParameters(network, 1);
+  network.resetState();
+  network.forward({sequences({1, 2}, {0, 2})}, PassType::Test);
+  EXPECT_TRUE(network.getState().empty());
+}
+
 TEST_F(Groups, RefuseInputsOfTheWrongKind) {
   NeuralNetwork network(parseModel(data("x", 1) + sums().text()));
   EXPECT_THAT(errorOf([&] { network.forward({dense(1, {1})}, PassType::Test); }),

@@ -100,6 +100,8 @@ struct FactorizationMemo {
 /// read, so a batch costs the same however wide the input is.
 class FactorizationMachine final : public LayerWith<FactorizationMemo> {
  public:
+  Reach reach() const override { return Reach::Row; }
+
   static void infer(Inference& layer) {
     require(layer.config.factor_size() > 0, "it has no factor_size; expected one of at least 1");
     layer.accepts[0].sparse = true;

@@ -29,6 +29,8 @@ class HierarchicalSigmoid final : public SampledCost {
             layer, [](E z, E isRight, E) { return logisticLoss(z, isRight); },
             [](E z, E isRight, E) { return logisticSlope(z, isRight); }) {}
 
+  Reach reach() const override { return Reach::Row; }
+
  private:
   Questions questionsFor(const Argument& label, const Random& /*random*/) const override {
     checkIds(label.value, 0, classes() - 1);
