@@ -19,6 +19,20 @@ if(PADDLE_SANITIZE)
   string(APPEND CMAKE_CXX_FLAGS " -fsanitize=${PADDLE_SANITIZE} -fno-sanitize-recover=all")
 endif()
 
+# paddle_precompile(TARGET [header ...]): parsing these is most of a compiler's and a linter's time.
+# Clang, which only lints, leaves our own headers out: it would not report on them.
+function(paddle_precompile target)
+  target_precompile_headers(${target} PRIVATE <algorithm> <filesystem> <functional> <map> <optional>
+    <ranges> <span> <fmt/format.h> <glog/logging.h> <google/protobuf/generated_message_reflection.h>
+    <google/protobuf/message.h>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    list(FILTER ARGN INCLUDE REGEX "^<")
+  endif()
+  if(ARGN)
+    target_precompile_headers(${target} PRIVATE ${ARGN})
+  endif()
+endfunction()
+
 find_program(LLD ld.lld)
 if(LLD)
   add_link_options($<$<LINK_LANGUAGE:CXX>:-fuse-ld=lld>)  # links in a fifth of the time

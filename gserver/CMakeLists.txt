@@ -1,2 +1,2 @@
 paddle_folder(gserver LIBRARIES Boost::iostreams Threads::Threads)
-target_precompile_headers(paddle_gserver PRIVATE layers/definition.h <glog/logging.h>)
+paddle_precompile(paddle_gserver layers/definition.h)

@@ -17,5 +17,6 @@ files '*.h' '*.cpp' '*.cu' | xargs clang-format --dry-run --Werror
 
 cmake --preset lint >/dev/null
 cmake --build build-lint --target proto_headers
+ninja -C build-lint -t targets all | grep -o '^[^:]*\.pch' | xargs ninja -C build-lint
 files '*.cpp' | xargs -P "$(nproc)" -n 4 clang-tidy-22 --quiet -p build-lint 2>&1 |
   { grep -v 'warnings\? generated\.$' || true; }

@@ -8,5 +8,4 @@ add_executable(paddle_command main.cpp)
 set_target_properties(paddle_command PROPERTIES OUTPUT_NAME paddle)
 add_dependencies(paddle_command paddle)
 
-target_precompile_headers(paddle_trainer PRIVATE <filesystem> <fmt/format.h> <glog/logging.h>
-                          <proto/trainer_config.pb.h>)
+paddle_precompile(paddle_trainer <proto/trainer_config.pb.h>)

@@ -13,7 +13,9 @@ foreach(folder utils math parameter gserver trainer)
   add_dependencies(unit_tests ${folder}_test)
 endforeach()
 
-target_precompile_headers(gserver_test PRIVATE gserver/network_support.h)
+paddle_precompile(gserver_test <gmock/gmock.h> gserver/network_support.h)
+paddle_precompile(math_test <gmock/gmock.h>)
+paddle_precompile(parameter_test <gmock/gmock.h>)
 
 # The `paddle` command, run as a user would.
 add_test(NAME command COMMAND Python3::Interpreter -B -m pytest -q
