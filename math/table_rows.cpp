@@ -45,6 +45,8 @@ RowTerm* listTerms(const RowContribution& contribution, RowShare share, RowTerm*
   const auto* weights = cpu().data<float>(pattern.values);
   for (int32_t source = 0; source < sources; ++source) {
     for (int64_t entry = offsets[source], end = offsets[source + 1]; entry < end; ++entry) {
+      constexpr int64_t kEntriesAhead = 128;  // half of them are in another core's cache
+      __builtin_prefetch(rows + std::min(entry + kEntriesAhead, offsets.back()));
       const int64_t row = rows[entry];
       *next = {row, source, weights == nullptr ? 1 : weights[entry]};
       next += static_cast<int>(belongsTo(share, row));
@@ -62,7 +64,7 @@ Tensor numberRows(std::span<RowTerm> terms) {
   };
   CHECK_LE(terms.size(), kMostTableRows);
   thread_local std::vector<Slot> hashTable;
-  const uint64_t mask = std::bit_ceil(2 * terms.size() + 2) - 1;
+  const uint64_t mask = std::bit_ceil(terms.size() * 3 / 2 + 2) - 1;
   if (hashTable.size() <= mask) hashTable.resize(mask + 1);
   Slot* const slots = hashTable.data();
   std::memset(slots, 0, (mask + 1) * sizeof(Slot));
@@ -83,8 +85,9 @@ Tensor numberRows(std::span<RowTerm> terms) {
     const auto holdsAnother = [key](uint64_t held) { return held * (held ^ key) != 0; };
     uint64_t at = homeOf(row);
     while (holdsAnother(slots[at].rowPlusOne)) at = (at + 1) & mask;
-    const auto isNew = static_cast<uint32_t>(slots[at].rowPlusOne == 0);
-    const uint32_t place = slots[at].place | (count & -isNew);
+    const Slot found = slots[at];
+    const auto isNew = static_cast<uint32_t>(found.rowPlusOne == 0);
+    const uint32_t place = found.place | (count & -isNew);
     slots[at] = {key, place};
     terms[i].row = place;
     rows[count] = row;
@@ -131,6 +134,13 @@ RowSums inspectGradient(Gradient& gradient) {
     return sumRows(gradient.rowContributions());
   }
   return {.sums = gradient.hasContributions() ? gradient.sum() : Tensor()};
+}
+
+void takeOutRows(const Tensor& table, const Tensor& rows, const Tensor& result) {
+  CHECK(rows.isContiguous() && result.rows() == rows.rows() && result.cols() == table.cols());
+  Device& device = table.device();
+  launch(device, rows.rows(), 4 * table.cols(),
+         TakeOutRows{{rowsOf(table, device), rowsOf(result, device), device.data<int64_t>(rows)}});
 }
 
 Tensor renewStamps(const Tensor& stamps, const Tensor& rows, uint32_t now) {

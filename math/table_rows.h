@@ -31,6 +31,9 @@ RowSums sumRows(std::span<const RowContribution> contributions, RowShare share =
 /// already, `rows` is empty; and if it has had no contribution, `sums` is too.
 RowSums inspectGradient(Gradient& gradient);
 
+/// As `takeRows`, for rows that this thread is about to put back changed.
+void takeOutRows(const Tensor& table, const Tensor& rows, const Tensor& result);
+
 /// `stamps` is a column that holds the bits of 32-bit times. Sets those of the listed rows to
 /// `now`, and returns how old each was, as a column of floats.
 Tensor renewStamps(const Tensor& stamps, const Tensor& rows, uint32_t now);

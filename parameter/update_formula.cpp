@@ -146,7 +146,7 @@ void UpdateFormula::runTile(const NamedTensors& tensors, const Tensor& rows, con
     operands[i] = {before ? before.rowRange(0, rows.rows())
                           : Tensor::empty(stored.device(), {rows.rows(), stored.cols()}),
                    input.kind == Kind::Elements ? Spread::Element : Spread::Row};
-    if (formula_.reads(static_cast<int>(i))) gatherRows(stored, rows, operands[i].tensor);
+    if (formula_.reads(static_cast<int>(i))) takeOutRows(stored, rows, operands[i].tensor);
   }
   evaluate(operands);
   for (size_t i = 0; i < operands.size(); ++i) {

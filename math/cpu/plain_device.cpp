@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 
@@ -129,13 +130,21 @@ void PlainDevice::multiply(const Factor& left, const Factor& right, const Target
 
 void PlainDevice::checkIds(const Tensor& ids, int64_t least, int64_t most) {
   const auto* first = data<int64_t>(ids);
-  // A sign bit, with no branch: nearly every batch ends here.
-  uint64_t outside = 0;
+  // A sign bit, with no branch: nearly every batch ends here. The threads fetch the very ids that
+  // they will look up.
+  constexpr int64_t kWorkPerId = 8;
+  std::atomic<uint64_t> outside = 0;
+  parallelFor(ids.rows(), threadsFor(ids.rows() * kWorkPerId),
+              [&](int, int64_t begin, int64_t end) {
+                const int64_t stride = ids.rowStride();
+                uint64_t own = 0;
 #pragma GCC unroll 4
-  for (int64_t row = 0; row < ids.rows(); ++row) {
-    const auto id = static_cast<uint64_t>(first[row * ids.rowStride()]);
-    outside |= (id - least) | (most - id);
-  }
+                for (int64_t row = begin; row < end; ++row) {
+                  const auto id = static_cast<uint64_t>(first[row * stride]);
+                  own |= (id - least) | (most - id);
+                }
+                outside |= own;
+              });
   for (int64_t row = 0; outside >> 63 != 0 && row < ids.rows(); ++row) {
     const int64_t id = first[row * ids.rowStride()];
     require(id >= least && id <= most, "row {} of the batch has the id {}; expected {} to {}", row,

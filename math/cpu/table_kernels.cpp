@@ -54,11 +54,25 @@ HWY_INLINE void forEachVector(int64_t width, const Visit& visit, int64_t col = 0
   if constexpr (kCount > 1) forEachVector<kCount / 2>(width, visit, col);
 }
 
+/// A line that is asked for to be written need not be taken from the other cores a second time.
+template <bool kToWrite>
+HWY_INLINE void prefetchLine(const float* place) {
+#if HWY_ARCH_X86_64
+  // The built-in gives this instruction only with a flag that Highway's targets lack.
+  if constexpr (kToWrite) {
+    asm volatile("prefetchw %0" : : "m"(*place));
+    return;
+  }
+#endif
+  __builtin_prefetch(place, kToWrite);
+}
+
 /// The processor fetches the rest of a long row by itself.
+template <bool kToWrite = false>
 HWY_INLINE void prefetchRow(const float* row, int64_t width) {
   const int64_t last = std::min(width, 8 * kFloatsPerLine) - 1;
-  for (int64_t col = 0; col <= last; col += kFloatsPerLine) __builtin_prefetch(row + col);
-  if (last > 1) __builtin_prefetch(row + last);
+  for (int64_t col = 0; col <= last; col += kFloatsPerLine) prefetchLine<kToWrite>(row + col);
+  if (last > 1) prefetchLine<kToWrite>(row + last);
 }
 
 HWY_INLINE void copyRow(const float* from, float* to, int64_t width) {
@@ -90,6 +104,18 @@ void gatherRows(const GatherRows& kernel, int64_t begin, int64_t end) {
       } else {
         copyRow(table[id], result[row], width);
       }
+    }
+  });
+}
+
+void takeOutRows(const TakeOutRows& kernel, int64_t begin, int64_t end) {
+  withWidth(kernel.source.cols, [&](auto width) HWY_ATTR {
+    const auto [table, result, rows] = static_cast<const TakeRows<float>&>(kernel);
+    const auto ask = [&](int64_t row) HWY_ATTR { prefetchRow<true>(table[rows[row]], width); };
+    for (int64_t row = begin; row < std::min(begin + kRowsAhead, end); ++row) ask(row);
+    for (int64_t row = begin; row < end; ++row) {
+      ask(std::min(row + kRowsAhead, end - 1));
+      copyRow(table[rows[row]], result[row], width);
     }
   });
 }
@@ -145,12 +171,17 @@ namespace paddle {
 namespace {
 
 HWY_EXPORT(gatherRows);
+HWY_EXPORT(takeOutRows);
 HWY_EXPORT(putRows);
 HWY_EXPORT(addRowTerms);
 HWY_EXPORT(multiplySparse);
 
 void runTuned(const GatherRows& kernel, int64_t begin, int64_t end) {
   HWY_DYNAMIC_DISPATCH(gatherRows)(kernel, begin, end);
+}
+
+void runTuned(const TakeOutRows& kernel, int64_t begin, int64_t end) {
+  HWY_DYNAMIC_DISPATCH(takeOutRows)(kernel, begin, end);
 }
 
 void runTuned(const PutRows<float>& kernel, int64_t begin, int64_t end) {
@@ -165,9 +196,10 @@ void runTuned(const MultiplySparse& kernel, int64_t begin, int64_t end) {
   HWY_DYNAMIC_DISPATCH(multiplySparse)(kernel, begin, end);
 }
 
-const bool kRegistered[] = {
-    tuneKernel<GatherRows, runTuned>(), tuneKernel<PutRows<float>, runTuned>(),
-    tuneKernel<AddRowTerms, runTuned>(), tuneKernel<MultiplySparse, runTuned>()};
+const bool kRegistered[] = {tuneKernel<GatherRows, runTuned>(), tuneKernel<TakeOutRows, runTuned>(),
+                            tuneKernel<PutRows<float>, runTuned>(),
+                            tuneKernel<AddRowTerms, runTuned>(),
+                            tuneKernel<MultiplySparse, runTuned>()};
 
 }  // namespace
 }  // namespace paddle

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "math/kernels/indexing.h"
+#include "math/kernels/row_moves.h"
 
 namespace paddle {
 
@@ -31,6 +32,8 @@ struct AddRowTerms {
     }
   }
 };
+
+struct TakeOutRows : TakeRows<float> {};
 
 /// Each call handles one row.
 struct RenewStamps {
