@@ -1,3 +1,3 @@
 paddle_folder(gserver LIBRARIES Boost::iostreams Threads::Threads ${SIMDJSON_LIBRARY}
               ${STB_LIBRARY})
-target_precompile_headers(paddle_gserver PRIVATE layers/definition.h <glog/logging.h>)
+paddle_precompile(paddle_gserver layers/definition.h)
