@@ -74,6 +74,7 @@ class ColumnBuilder {
   std::span<float> addRow();
   /// An id, an integer key, or a column of a sparse row.
   void addId(int64_t id) { ids_.push_back(id); }
+  void addIds(std::span<const uint32_t> ids) { ids_.insert(ids_.end(), ids.begin(), ids.end()); }
   /// An Error if it is too long.
   void addStringKey(std::string_view key);
   /// The value of the last column.

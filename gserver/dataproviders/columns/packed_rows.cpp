@@ -9,21 +9,66 @@ namespace {
 
 size_t wordsFor(size_t bytes) { return (bytes + sizeof(uint32_t) - 1) / sizeof(uint32_t); }
 
-void unpackSparse(const uint32_t*& next, ColumnBuilder& column) {
-  const uint32_t count = *next / 2;
-  const bool hasValues = *next++ % 2 != 0;
-  for (uint32_t i = 0; i < count; ++i) column.addId(*next++);
-  if (column.type().kind == RowKind::SparseFloat) {
-    for (uint32_t i = 0; i < count; ++i) {
-      column.addSparseValue(hasValues ? std::bit_cast<float>(*next++) : 1);
-    }
-  }
-  column.endSparseRow();
+}  // namespace
+
+void RowWriter::putKey(std::string_view key) {
+  Key::checkLength(key);
+  put(key.size());
+  std::ranges::copy(key, reinterpret_cast<char*>(extend(wordsFor(key.size())).data()));
 }
 
-void unpackItem(const uint32_t*& next, ColumnBuilder& column) {
+void RowWriter::endSparse(std::span<const float> values) {
+  const bool hasValues = std::ranges::any_of(values, [](float value) { return value != 1; });
+  words[list_] = 2 * (words.size() - list_ - 1) + (hasValues ? 1 : 0);
+  if (!hasValues) return;
+  std::memcpy(extend(values.size()).data(), values.data(), values.size_bytes());
+}
+
+RowUnpacker::RowUnpacker(std::vector<SlotType> types, bool asSequences)
+    : asSequences_(asSequences) {
+  for (SlotType& type : types) {
+    const bool mayHaveValues = type.kind == RowKind::SparseFloat;
+    if (mayHaveValues) type.kind = RowKind::SparseBinary;
+    if (asSequences) ++type.sequenceLevels;
+    slots_.push_back({ColumnBuilder(std::move(type)), mayHaveValues});
+  }
+}
+
+void RowUnpacker::addSample(PackedRows rows) {
+  const int outerLevels = asSequences_ ? 1 : 0;
+  while (!rows.empty()) {
+    const uint32_t* next = takeRow(rows).data() + kRowHeaderSize;
+    for (Slot& slot : slots_) {
+      const bool isSequence = slot.column.type().sequenceLevels > outerLevels;
+      for (uint32_t left = isSequence ? *next++ : 1; left > 0; --left) slot.unpackItem(next);
+      if (isSequence) slot.column.endSequence(outerLevels);
+    }
+  }
+  if (asSequences_) {
+    for (Slot& slot : slots_) slot.column.endSequence(0);
+  }
+  ++samples_;
+}
+
+SampleBlock RowUnpacker::finish(bool willBeJoined) {
+  SampleBlock block;
+  for (Slot& slot : slots_) {
+    SampleBlock::Column& column = block.columns.emplace_back(slot.column.finish());
+    if (!slot.values.empty() || (slot.mayHaveValues && willBeJoined)) {
+      slot.values.resize(slot.entries, 1);
+      column.sparseValues = Tensor::empty(cpu(), {std::ssize(slot.values), 1});
+      std::ranges::copy(slot.values, column.sparseValues.host<float>().begin());
+    }
+    slot.values.clear();
+    slot.entries = 0;
+  }
+  block.weights.assign(std::exchange(samples_, 0), 1);
+  return block;
+}
+
+void RowUnpacker::Slot::unpackItem(const uint32_t*& next) {
   if (column.type().kind == RowKind::Id) return column.addId(*next++);
-  if (column.type().isSparse()) return unpackSparse(next, column);
+  if (column.type().isSparse()) return unpackSparse(next);
   if (column.type().kind == RowKind::StringKey) {
     const uint32_t length = *next++;
     column.addStringKey({reinterpret_cast<const char*>(next), length});
@@ -35,52 +80,17 @@ void unpackItem(const uint32_t*& next, ColumnBuilder& column) {
   next += row.size();
 }
 
-}  // namespace
-
-void RowWriter::putKey(std::string_view key) {
-  Key::checkLength(key);
-  put(key.size());
-  const size_t at = words.size();
-  words.resize(at + wordsFor(key.size()));
-  std::ranges::copy(key, reinterpret_cast<char*>(words.data() + at));
-}
-
-void RowWriter::endSparse(std::span<const float> values) {
-  const bool hasValues = std::ranges::any_of(values, [](float value) { return value != 1; });
-  words[list_] = 2 * (words.size() - list_ - 1) + (hasValues ? 1 : 0);
+void RowUnpacker::Slot::unpackSparse(const uint32_t*& next) {
+  const uint32_t count = *next / 2;
+  const bool hasValues = *next++ % 2 != 0;
+  column.addIds({next, count});
+  column.endSparseRow();
+  next += count;
+  entries += count;
   if (!hasValues) return;
-  for (const float value : values) putFloat(value);
-}
-
-RowUnpacker::RowUnpacker(std::vector<SlotType> types, bool asSequences)
-    : asSequences_(asSequences) {
-  for (SlotType& type : types) {
-    if (asSequences) ++type.sequenceLevels;
-    columns_.emplace_back(std::move(type));
-  }
-}
-
-void RowUnpacker::addSample(PackedRows rows) {
-  const int outerLevels = asSequences_ ? 1 : 0;
-  while (!rows.empty()) {
-    const uint32_t* next = takeRow(rows).data() + kRowHeaderSize;
-    for (ColumnBuilder& column : columns_) {
-      const bool isSequence = column.type().sequenceLevels > outerLevels;
-      for (uint32_t left = isSequence ? *next++ : 1; left > 0; --left) unpackItem(next, column);
-      if (isSequence) column.endSequence(outerLevels);
-    }
-  }
-  if (asSequences_) {
-    for (ColumnBuilder& column : columns_) column.endSequence(0);
-  }
-  ++samples_;
-}
-
-SampleBlock RowUnpacker::finish() {
-  SampleBlock block;
-  for (ColumnBuilder& column : columns_) block.columns.push_back(column.finish());
-  block.weights.assign(std::exchange(samples_, 0), 1);
-  return block;
+  values.resize(entries, 1);
+  std::memcpy(&values[entries - count], next, count * sizeof(float));
+  next += count;
 }
 
 }  // namespace paddle

@@ -43,6 +43,11 @@ class RowWriter {
   void put(uint32_t word) { words.push_back(word); }
   void putFloat(float value) { put(std::bit_cast<uint32_t>(value)); }
   void putKey(std::string_view key);
+  /// Puts so many zeros, and returns them.
+  std::span<uint32_t> extend(size_t count) {
+    words.resize(words.size() + count);
+    return std::span(words).last(count);
+  }
 
   /// A sequence or a sparse row is begun, then has its ids put, and is ended.
   void beginList() {
@@ -70,11 +75,24 @@ class RowUnpacker {
 
   void addSample(PackedRows rows);
   int64_t samples() const { return samples_; }
-  /// Hands over what was added, and starts again.
-  SampleBlock finish();
+  /// Hands over what was added, and starts again. Sparse values that are all 1 are left out, which
+  /// is faster, unless the block `willBeJoined` with others.
+  SampleBlock finish(bool willBeJoined);
 
  private:
-  std::vector<ColumnBuilder> columns_;
+  struct Slot {
+    /// It takes sparse rows as binary ones.
+    ColumnBuilder column;
+    bool mayHaveValues = false;
+    /// Those of the first entries; the rest are 1.
+    std::vector<float> values;
+    size_t entries = 0;
+
+    void unpackItem(const uint32_t*& next);
+    void unpackSparse(const uint32_t*& next);
+  };
+
+  std::vector<Slot> slots_;
   bool asSequences_;
   int64_t samples_ = 0;
 };

@@ -60,7 +60,7 @@ class Batcher {
   }
 
   Batch finish() {
-    SampleBlock block = unpacker_.finish();
+    SampleBlock block = unpacker_.finish(/*willBeJoined=*/false);
     block.columns.resize(plan_.inputs);
     if (!weights_.empty()) {
       const std::span column = block.columns[plan_.weightSlot].rows.host<float>();

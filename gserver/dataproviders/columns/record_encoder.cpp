@@ -94,7 +94,7 @@ EncodedRecords RecordEncoder::encode(const RecordBlock& block) const {
       encoded.records.push_back(record);
     }
   }
-  encoded.samples = samples.finish();
+  encoded.samples = samples.finish(/*willBeJoined=*/true);
   return encoded;
 }
 

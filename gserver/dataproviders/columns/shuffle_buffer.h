@@ -39,6 +39,7 @@ class ShuffleBuffer {
 
  private:
   static constexpr size_t kPiles = 32;
+  static constexpr size_t kLookAhead = 8;
   /// Small enough for malloc to reuse pages, and not map each anew.
   static constexpr size_t kPageWords = 8192;
 
@@ -56,9 +57,13 @@ class ShuffleBuffer {
     for (size_t left = samples.size(); left > 1; --left) {
       std::swap(samples[left - 1], samples[engine_() % left]);
     }
-    for (const PackedRows sample : samples) {
-      bytes_ -= bytesOf(sample);
-      give_(sample);
+    for (size_t i = 0; i < samples.size(); ++i) {
+      const PackedRows soon = samples[std::min(i + kLookAhead, samples.size() - 1)];
+      __builtin_prefetch(&soon.front());
+      __builtin_prefetch(&soon[soon.size() / 2]);
+      __builtin_prefetch(&soon.back());
+      bytes_ -= bytesOf(samples[i]);
+      give_(samples[i]);
     }
   }
 

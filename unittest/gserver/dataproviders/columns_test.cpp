@@ -179,6 +179,15 @@ TEST_F(Columns, NumberedFeaturesKeepTheirNumbers) {
   EXPECT_THAT(row.sparse.values.toVector<float>(), ElementsAre(0.5));
 }
 
+TEST_F(Columns, ABatchHasSparseValuesUnlessAllAreOne) {
+  fit("1 1:1\n1 2:3\n1 1:1\n1 2:1\n", R"(slot { type: "features" } shuffle: false)", {}, "a.svm");
+  options_.batchSize = 3;
+  const auto provider = training();
+  provider->startPass(0);
+  EXPECT_THAT(provider->next()->slots[0].sparse.values.toVector<float>(), ElementsAre(1, 3, 1));
+  EXPECT_FALSE(provider->next()->slots[0].sparse.values);
+}
+
 TEST_F(Columns, HashingReadsNoRowsAndNeverChanges) {
   fit("1 |a x y:2 |b x\n", R"(
       slot { type: "features" hash: 1000 }
