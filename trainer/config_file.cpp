@@ -166,9 +166,12 @@ void ConfigFile::connectColumns(std::optional<int64_t> maxBadRows) {
   DataConfig& data = *config_->mutable_data_config();
   inContext(path_, [&] { connectSlots(data, *config_->mutable_model_config()); });
   if (maxBadRows) data.set_max_bad_rows(*maxBadRows);
-  if (!config_->has_test_data_config() || !data.has_max_bad_rows()) return;
-  DataConfig& test = *config_->mutable_test_data_config();
-  if (maxBadRows || !test.has_max_bad_rows()) test.set_max_bad_rows(data.max_bad_rows());
+  if (!data.has_max_bad_rows()) return;
+  const auto passOn = [&](DataConfig* other) {
+    if (maxBadRows || !other->has_max_bad_rows()) other->set_max_bad_rows(data.max_bad_rows());
+  };
+  if (config_->has_test_data_config()) passOn(config_->mutable_test_data_config());
+  if (config_->has_validation_data_config()) passOn(config_->mutable_validation_data_config());
 }
 
 void ConfigFile::complete(DataUse use, const Host& host, const ChooseFit& chooseFit) {

@@ -103,6 +103,14 @@ def test_a_bad_row_stops_the_run_unless_it_is_allowed(paddle, config):
     assert "train.csv, line 202" in log
 
 
+def test_the_flag_also_allows_bad_rows_in_validation_and_test_files(paddle):
+    paddle.write("train.csv", customers(20))
+    paddle.write("test.csv", customers(9) + "lots,basic,no\n")
+    paddle.write("churn.pbtxt", TEXT + 'validation_data_config { file_names: "test.csv" }')
+    log = train(paddle, "churn.pbtxt", "--max_bad_rows=1", "--num_passes=1")
+    assert log.count(" samples=9 ") == 2
+
+
 def test_a_dumped_config_holds_what_was_fitted(paddle):
     paddle.write("train.csv", customers(20))
     paddle.write("churn.pbtxt", TEXT)
