@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include <ctime>
+#include <functional>
 
 #include "math/cpu/threads.h"
 #include "parameter/growing_table.h"
@@ -54,6 +55,9 @@ void run(int64_t count, bool areTexts, double limit) {
     }
     fmt::print("{}: {:.1f} million a second\n", what, 1e-6 * done * CLOCKS_PER_SEC / ticks);
   };
+  // A batch's own memory, and the code that it pages in, are no cost of the rows.
+  parameter.growingTable()->startBatch({batchOf(areTexts, std::identity())}, Admission::ByCount);
+  parameter.randomize(Random(0));
   const double before = peakBytes();
   measure("new keys", Admission::ByCount, [](int64_t i) { return i; });
   const int64_t rows = parameter.shape().rows();

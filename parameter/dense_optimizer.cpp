@@ -18,13 +18,14 @@ void DenseOptimizer::update(const Progress& progress) {
   ++owedDecaySteps_;
   const bool isDecayDue = progress.batchInPass % plan_.settings.decayPeriod == 0;
   const Tick tick = tickAt(progress, isDecayDue ? std::exchange(owedDecaySteps_, 0) : 0);
-  followValues();
   const auto [rows, gradient] = inspectGradient(parameter_->gradient());
   if (rows) {
     if (!plan_.idleRowsRest()) stepIdleRows(rows, tick);
     plan_.step.runOnRows(tensors(), rows, gradient, tick);
   } else {
-    plan_.step.run(tensors(), gradient, tick);
+    NamedTensors all = tensors();
+    all[update_tensor::kGradient] = gradient;
+    plan_.step.run(all, tick);
     if (gradient) allRowsMove_ = true;
   }
   parameter_->gradient().clear();
@@ -40,7 +41,7 @@ void DenseOptimizer::stepIdleRows(const Tensor& touched, const Tick& tick) {
   }
   NamedTensors before;
   for (const auto& [name, tensor] : tensors()) before[name] = takeRows(tensor, touched);
-  plan_.step.run(tensors(), {}, tick);
+  plan_.step.run(tensors(), tick);
   for (const auto& [name, tensor] : tensors()) putRows(before.at(name), touched, tensor);
 }
 
@@ -58,8 +59,7 @@ std::vector<int64_t> DenseOptimizer::wake(const Tensor& touched) {
 void DenseOptimizer::catchUp(const Progress& progress) {
   const int64_t owed = std::exchange(owedDecaySteps_, 0);
   if (owed == 0 || !plan_.catchUp) return;
-  followValues();
-  plan_.catchUp->run(tensors(), {}, tickAt(progress, owed));
+  plan_.catchUp->run(tensors(), tickAt(progress, owed));
 }
 
 void DenseOptimizer::restore(const StateReader& state, const std::string& prefix) {

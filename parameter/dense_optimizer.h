@@ -15,7 +15,7 @@ class DenseOptimizer final : public ParameterOptimizer {
   DenseOptimizer(const OptimizationConfig& config, const std::shared_ptr<Parameter>& parameter);
 
   /// The sum that each update adds the new values to, if the model is averaged.
-  const Tensor& recentSum() const { return tensors().at(update_tensor::kRecentSum); }
+  const Tensor& recentSum() const { return stateTensor(update_tensor::kRecentSum); }
 
   void update(const Progress& progress) override;
   void catchUp(const Progress& progress) override;

@@ -1,7 +1,6 @@
 #include "parameter/growing_table.h"
 
 #include <glog/logging.h>
-#include <unistd.h>
 
 #include <cmath>
 
@@ -18,14 +17,6 @@ namespace paddle {
 namespace {
 
 const char* kindName(bool holdsTexts) { return holdsTexts ? "strings" : "integers"; }
-
-/// Addresses are set aside for as many rows as this machine's memory could hold.
-int64_t mostRowsOf(int64_t width) {
-  constexpr int64_t kLeastIndexBytes = 16;
-  const int64_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  return std::clamp<int64_t>(memory / (width * bytesOf(DType::Float32) + kLeastIndexBytes), 1,
-                             KeyIndex::kMostKeys);
-}
 
 int64_t checkedWidth(const ParameterConfig& config) {
   GrowingTable::check(config);
@@ -59,7 +50,7 @@ GrowingTable::GrowingTable(Parameter& parameter, Device& device)
       width_(checkedWidth(parameter.config())),
       random_(Random(0).fork(parameter.name())),
       admission_(parameter.config().growth(), false) {
-  parameter.makeTable(device, 0, mostRowsOf(width_));
+  parameter.makeTable(device, 0, 1);
 }
 
 void GrowingTable::clear(const Random& random) {
@@ -138,7 +129,6 @@ void GrowingTable::admit(Admission admission) {
 }
 
 void GrowingTable::resize(int64_t rows) {
-  require(rows <= parameter_.table()->mostRows(), "out of memory: it has {} keys", rows);
   if (rows != parameter_.table()->rows()) parameter_.resizeTable(rows);
 }
 

@@ -105,12 +105,14 @@ void KeyIndex::replace(int64_t row, const Key& key) {
   release(row);
   words_[row] = store(key);
   slots_[slotFor(key)] = {key.hash, uint32_t(row + 1)};
+  texts_.tidy(words_);
 }
 
 void KeyIndex::remove(int64_t row) {
   release(row);
   if (row != size() - 1) slots_[slotFor(keyOf(size() - 1))].rowPlusOne = uint32_t(row + 1);
   words_.replaceByLast(row);
+  texts_.tidy(words_);
 }
 
 /// Later slots move up into the gap, so that no mark of a removal is left to slow searches down.

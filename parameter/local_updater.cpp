@@ -142,7 +142,9 @@ class LocalUpdater final : public ParameterUpdater {
   void keepDenseUpdates(const StateReader& state) {
     for (SparseOptimizer* optimizer : std::vector(sparse_)) {
       const std::shared_ptr<Parameter> parameter = optimizer->parameter();
-      const std::string entry = prefixOf(parameter->name()) + "layout";
+      const std::string prefix = prefixOf(parameter->name());
+      if (parameter->growingTable() != nullptr || SparseOptimizer::wrote(state, prefix)) continue;
+      const std::string entry = prefix + "layout";
       const std::string dense =
           UpdatePlan(config_, parameter->config()).describeState(parameter->size());
       if (!state.has(entry) || state.readText(entry) != dense) continue;
@@ -152,6 +154,7 @@ class LocalUpdater final : public ParameterUpdater {
           "densely. --init_model_path starts sparse updates, with a fresh optimizer",
           parameter->name()));
       std::erase(sparse_, optimizer);
+      optimizers_.erase(parameter->name());  // first, so that the new state replaces its fields
       addDense(parameter);
     }
   }

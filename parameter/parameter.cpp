@@ -64,6 +64,8 @@ Shape Parameter::shape() const {
 const Tensor& Parameter::value() const { return table_ ? table_->values() : value_; }
 
 void Parameter::setValueStorage(const Tensor& storage) {
+  require(!growingTable_, "parameter '{}' is a table that grows, so it keeps its own storage",
+          name());
   value_ = shapedFor(*this, storage);
   table_.reset();
 }

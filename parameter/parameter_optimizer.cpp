@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <glog/logging.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "math/row_moves.h"
@@ -16,7 +17,11 @@ namespace paddle {
 
 using namespace update_tensor;
 
-static_assert(std::string_view(kValue) == RowTable::kValues);
+namespace {
+
+bool isState(const std::string& name) { return name != kValue && name != kGradient; }
+
+}  // namespace
 
 ParameterOptimizer::ParameterOptimizer(std::shared_ptr<Parameter> parameter, UpdatePlan plan)
     : parameter_(std::move(parameter)), plan_(std::move(plan)) {
@@ -28,24 +33,35 @@ void ParameterOptimizer::allocateFor(const std::vector<const UpdateFormula*>& fo
   std::map<std::string, int64_t> widths;
   for (const UpdateFormula* formula : formulas) widths.merge(formula->tensorWidths(shape.cols()));
   widths.erase(kValue);
+  for (const auto& [name, width] : widths) stateNames_.push_back(name);
 
   if (RowTable* table = parameter_->table()) {
+    table_ = table->shared_from_this();
+    owner_ = table->newOwner();
     std::vector<RowTable::Field> fields;
     fields.reserve(widths.size());
-    for (const auto& [name, width] : widths) fields.push_back({name, width});
-    table->setFields("optimizer", fields);
-    if (widths.contains(kMask)) table->setBlank(kMask, std::bit_cast<uint32_t>(1.F));
+    for (const auto& [name, width] : widths) fields.push_back({*owner_ + name, width});
+    table->setFields(*owner_, fields);
+    setBlank(kMask, std::bit_cast<uint32_t>(1.F));
   } else {
     for (const auto& [name, width] : widths) {
       own_[name] = Tensor::zeros(parameter_->value().device(), {shape.rows(), width});
     }
   }
-  followValues();
 }
 
-const NamedTensors& ParameterOptimizer::tensors() const {
-  const RowTable* table = parameter_->table();
-  return table != nullptr ? table->fields() : own_;
+NamedTensors ParameterOptimizer::tensors() const {
+  NamedTensors all = {{kValue, parameter_->value()}};
+  for (const std::string& name : stateNames_) all[name] = stateTensor(name);
+  return all;
+}
+
+const Tensor& ParameterOptimizer::stateTensor(const std::string& name) const {
+  return table_ ? table_->fields().at(*owner_ + name) : own_.at(name);
+}
+
+void ParameterOptimizer::setBlank(const std::string& name, uint32_t word) {
+  if (table_ && std::ranges::count(stateNames_, name) > 0) table_->setBlank(*owner_ + name, word);
 }
 
 Tick ParameterOptimizer::tickAt(const Progress& progress, int64_t decaySteps) const {
@@ -60,11 +76,11 @@ Tick ParameterOptimizer::tickAt(const Progress& progress, int64_t decaySteps) co
 
 void ParameterOptimizer::start() {
   if (const auto ratio = plan_.settings.sparsityRatio) {
-    prune(parameter_->value(), *ratio, tensors().at(kMask));
+    prune(parameter_->value(), *ratio, stateTensor(kMask));
   }
 }
 
-void ParameterOptimizer::logClipping() {
+void ParameterOptimizer::logClipping() const {
   static const Formula kMagnitudeTwice = Formula::of([](const Expr& gradient, const Expr& mask) {
     return std::vector<Expr>(2, abs(gradient * mask));
   });
@@ -74,7 +90,7 @@ void ParameterOptimizer::logClipping() {
   if (!gradient || gradient.size() == 0) return;
   Operand mask = 1;
   if (plan_.settings.sparsityRatio) {
-    mask = rows ? takeRows(tensors().at(kMask), rows) : tensors().at(kMask);
+    mask = rows ? takeRows(stateTensor(kMask), rows) : stateTensor(kMask);
   }
   const Tensor results = Tensor::empty(gradient.device(), {2});
   map(kMagnitudeTwice, {gradient, mask},
@@ -89,15 +105,15 @@ void ParameterOptimizer::logClipping() {
 
 void ParameterOptimizer::save(StateWriter& state, const std::string& prefix) const {
   state.writeInteger(prefix + "owed_decay_steps", owedDecaySteps_);
-  for (const auto& [name, width] : plan_.step.tensorWidths(1)) {
-    if (name != kValue) state.writeTensor(prefix + name, tensors().at(name));
+  for (const std::string& name : plan_.step.tensorNames()) {
+    if (isState(name)) state.writeTensor(prefix + name, stateTensor(name));
   }
 }
 
 void ParameterOptimizer::restore(const StateReader& state, const std::string& prefix) {
   owedDecaySteps_ = state.readInteger(prefix + "owed_decay_steps");
-  for (const auto& [name, width] : plan_.step.tensorWidths(1)) {
-    if (name != kValue) state.readTensor(prefix + name, tensors().at(name));
+  for (const std::string& name : plan_.step.tensorNames()) {
+    if (isState(name)) state.readTensor(prefix + name, stateTensor(name));
   }
 }
 

@@ -23,7 +23,7 @@ class ParameterOptimizer {
   /// Prunes the parameter, if it asks for that.
   void start();
   /// Logs the size of the gradient, if the next update will clip it.
-  void logClipping();
+  void logClipping() const;
   /// Takes the parameter's gradient, and clears it.
   virtual void update(const Progress& progress) = 0;
   virtual void catchUp(const Progress& progress) = 0;
@@ -37,9 +37,11 @@ class ParameterOptimizer {
 
   /// Makes room for the tensors of these formulas.
   void allocateFor(const std::vector<const UpdateFormula*>& formulas);
-  /// Call this first if the parameter may have been given other storage.
-  void followValues() { own_[update_tensor::kValue] = parameter_->value(); }
-  const NamedTensors& tensors() const;
+  /// The values and the state, where they lie now.
+  NamedTensors tensors() const;
+  const Tensor& stateTensor(const std::string& name) const;
+  /// What the rows that the table gains will hold in this part of the state, if there is one.
+  void setBlank(const std::string& name, uint32_t word);
   Tick tickAt(const Progress& progress, int64_t decaySteps = 0) const;
 
   std::shared_ptr<Parameter> parameter_;
@@ -48,7 +50,11 @@ class ParameterOptimizer {
   int64_t owedDecaySteps_ = 0;
 
  private:
-  NamedTensors own_;
+  std::vector<std::string> stateNames_;
+  NamedTensors own_;  // if there is no table
+  /// It still holds the state if the parameter is given other storage.
+  std::shared_ptr<RowTable> table_;
+  std::shared_ptr<const std::string> owner_;  // begins the names of its fields
 };
 
 }  // namespace paddle

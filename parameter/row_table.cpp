@@ -42,10 +42,22 @@ void RowTable::renewViews(int64_t rows) {
 }
 
 void RowTable::resize(int64_t rows) {
-  CHECK(0 <= rows && rows <= mostRows_);
+  CHECK_GE(rows, 0);
+  if (rows > mostRows_) {
+    mostRows_ = 2 * rows;
+    if (memory_) relocate(std::map(views_));
+  }
   if (whole_ && rows < this->rows()) fill(whole_.rowRange(rows, this->rows()), 0);
   provide(rows);
   renewViews(rows);
+}
+
+std::shared_ptr<const std::string> RowTable::newOwner() {
+  auto vacant = std::ranges::find_if(owners_, [](const auto& owner) { return owner.expired(); });
+  if (vacant == owners_.end()) vacant = owners_.emplace(vacant);
+  auto owner = std::make_shared<const std::string>(std::to_string(vacant - owners_.begin()) + "/");
+  *vacant = owner;
+  return owner;
 }
 
 void RowTable::setFields(const std::string& owner, const std::vector<Field>& fields) {
@@ -66,7 +78,10 @@ void RowTable::setFields(const std::string& owner, const std::vector<Field>& fie
     CHECK(places_.emplace(name, Place{owner, std::ssize(blankRow_), width}).second) << name;
     blankRow_.resize(blankRow_.size() + width);
   }
+  relocate(kept);
+}
 
+void RowTable::relocate(const std::map<std::string, Tensor>& kept) {
   const std::unique_ptr<ReservedMemory> oldMemory = std::move(memory_);
   const Tensor old = std::exchange(whole_, {}).rowRange(0, rows());
   provide(old.rows());

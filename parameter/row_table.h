@@ -17,7 +17,7 @@ class ReservedMemory;
 ///
 /// On the CPU it lies in huge pages of its own and grows in place, and its views do not keep it
 /// alive. Elsewhere growing moves it. Take views afresh after `setFields` and `resize`.
-class RowTable {
+class RowTable : public std::enable_shared_from_this<RowTable> {
  public:
   /// The name of the values among the fields.
   static constexpr const char* kValues = "value";
@@ -33,18 +33,20 @@ class RowTable {
   ~RowTable();
 
   int64_t rows() const { return values().rows(); }
-  int64_t mostRows() const { return mostRows_; }
   int64_t bytesPerRow() const { return std::ssize(blankRow_) * bytesOf(DType::Float32); }
 
   /// Strided views of the rows in use.
   const Tensor& values() const { return *values_; }
   const std::map<std::string, Tensor>& fields() const { return views_; }
 
+  /// A name for an owner of fields, which no other gets for as long as this one is held.
+  std::shared_ptr<const std::string> newOwner();
   /// Replaces the fields that `owner` had with these, all zero, and keeps everything else. This
   /// moves the table, a piece at a time, with no second copy.
   void setFields(const std::string& owner, const std::vector<Field>& fields);
 
-  /// Up to `mostRows`. Rows that are added hold zeros in all their fields.
+  /// Rows that are added hold zeros in all their fields. Past the addresses that are set aside, the
+  /// table moves as above, to twice as many as it needs.
   void resize(int64_t rows);
 
   /// Makes the listed rows new ones: they get these values, and blanks in all other fields.
@@ -61,10 +63,13 @@ class RowTable {
   /// Makes `whole_` hold at least so many rows.
   void provide(int64_t rows);
   void renewViews(int64_t rows);
+  /// Lays the table out afresh, and brings these fields along.
+  void relocate(const std::map<std::string, Tensor>& kept);
 
   Device& device_;
   int64_t mostRows_;
   std::map<std::string, Place> places_;
+  std::vector<std::weak_ptr<const std::string>> owners_;
   std::vector<uint32_t> blankRow_;
   std::unique_ptr<ReservedMemory> memory_;  // on the CPU
   Tensor whole_;

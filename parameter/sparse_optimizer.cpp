@@ -10,10 +10,14 @@
 #include "math/lanes.h"
 #include "math/table_rows.h"
 #include "parameter/row_average.h"
-#include "parameter/row_table.h"
 #include "parameter/state_file.h"
 
 namespace paddle {
+namespace {
+
+constexpr const char* kSteppedEntry = "stepped";
+
+}  // namespace
 
 SparseOptimizer::SparseOptimizer(const OptimizationConfig& config,
                                  const std::shared_ptr<Parameter>& parameter)
@@ -28,7 +32,6 @@ SparseOptimizer::SparseOptimizer(const OptimizationConfig& config,
 
 void SparseOptimizer::update(const Progress& progress) {
   ++owedDecaySteps_;
-  followValues();
   Gradient& gradient = parameter_->gradient();
   if (gradient.touchesOnlyRows()) {
     waiting_ = gradient.rowContributions();
@@ -84,23 +87,18 @@ void SparseOptimizer::finishBatch(std::span<SparseOptimizer* const> optimizers,
 }
 
 void SparseOptimizer::noteProgress(const Progress& progress) {
-  RowTable* table = parameter_->table();
-  if (plan_.catchUp && table != nullptr && table->fields().contains(update_tensor::kDecayStamp)) {
-    table->setBlank(update_tensor::kDecayStamp, static_cast<uint32_t>(progress.batch));
-  }
+  if (plan_.catchUp) setBlank(update_tensor::kDecayStamp, static_cast<uint32_t>(progress.batch));
 }
 
 void SparseOptimizer::catchUp(const Progress& progress) {
   const int64_t owed = std::exchange(owedDecaySteps_, 0);
   if (owed == 0 || !plan_.catchUp) return;
   const FlushDenormals flush;
-  followValues();
   plan_.catchUp->runOnRows(tensors(), {}, {}, tickAt(progress, owed));
 }
 
 void SparseOptimizer::useAverages(const Progress& progress) {
   if (!averaging_ || std::exchange(averaging_->isInUse, true)) return;
-  followValues();
   averaging_->useAverages.runOnRows(tensors(), {}, {}, tickAt(progress));
 }
 
@@ -111,9 +109,14 @@ void SparseOptimizer::useRawValues() {
 
 void SparseOptimizer::save(StateWriter& state, const std::string& prefix) const {
   ParameterOptimizer::save(state, prefix);
+  state.writeText(prefix + kSteppedEntry, "touched rows");
   if (!averaging_) return;
   CHECK(!averaging_->isInUse) << "the averages are in use";
   state.writeTensor(prefix + "raw_value", parameter_->value());
+}
+
+bool SparseOptimizer::wrote(const StateReader& state, const std::string& prefix) {
+  return state.has(prefix + kSteppedEntry);
 }
 
 void SparseOptimizer::restore(const StateReader& state, const std::string& prefix) {

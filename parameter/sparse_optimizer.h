@@ -24,6 +24,8 @@ class SparseOptimizer final : public ParameterOptimizer {
 
   void save(StateWriter& state, const std::string& prefix) const override;
   void restore(const StateReader& state, const std::string& prefix) override;
+  /// Whether that state comes from steps of the touched rows alone.
+  static bool wrote(const StateReader& state, const std::string& prefix);
   /// Rows that the table gains from now on owe no decay for the batches so far.
   void noteProgress(const Progress& progress);
 

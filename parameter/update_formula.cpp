@@ -41,6 +41,7 @@ int UpdateBuilder::inputFor(const Input& input) {
 }
 
 Expr UpdateBuilder::read(const std::string& name) {
+  if (name == update_tensor::kGradient) return Expr::input(inputFor({Kind::Gradient}));
   return Expr::input(inputFor({Kind::Elements, name}));
 }
 
@@ -48,8 +49,6 @@ Expr UpdateBuilder::write(const std::string& name, const Expr& value) {
   elements_.inputs.push_back(inputFor({.kind = Kind::Elements, .name = name, .isWritten = true}));
   return elements_.values.emplace_back(value);
 }
-
-Expr UpdateBuilder::gradient() { return Expr::input(inputFor({Kind::Gradient})); }
 
 Expr UpdateBuilder::scalar(Scalar compute) {
   return Expr::input(inputFor({.kind = Kind::Scalar, .compute = std::move(compute)}));
@@ -68,6 +67,15 @@ Expr UpdateBuilder::age(const std::string& stamp, int64_t Tick::*clock) {
 UpdateFormula::UpdateFormula(UpdateBuilder parts)
     : parts_(std::move(parts)), formula_(parts_.elements_.values) {
   if (!parts_.rowSums_.values.empty()) rowSums_.emplace(parts_.rowSums_.values);
+}
+
+std::vector<std::string> UpdateFormula::tensorNames() const {
+  std::vector<std::string> names;
+  for (const auto& [name, width] : tensorWidths(1)) names.push_back(name);
+  if (std::ranges::count(parts_.inputs_, Kind::Gradient, &UpdateBuilder::Input::kind) > 0) {
+    names.emplace_back(update_tensor::kGradient);
+  }
+  return names;
 }
 
 std::map<std::string, int64_t> UpdateFormula::tensorWidths(int64_t width) const {
@@ -99,8 +107,9 @@ void UpdateFormula::evaluate(const std::vector<Operand>& operands) const {
   map(formula_, operands, results);
 }
 
-void UpdateFormula::run(const NamedTensors& tensors, const Tensor& gradient,
-                        const Tick& tick) const {
+void UpdateFormula::run(const NamedTensors& tensors, const Tick& tick) const {
+  const auto found = tensors.find(update_tensor::kGradient);
+  const Tensor gradient = found == tensors.end() ? Tensor() : found->second;
   std::vector<Operand> operands = numbersFor(tick);
   for (size_t i = 0; i < operands.size(); ++i) {
     const auto& input = parts_.inputs_[i];

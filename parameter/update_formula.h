@@ -14,6 +14,7 @@ namespace paddle {
 /// The tensors of an update that are not a rule's own.
 namespace update_tensor {
 inline constexpr const char* kValue = "value";
+inline constexpr const char* kGradient = "gradient";
 inline constexpr const char* kMask = "pruning_mask";
 inline constexpr const char* kRecentSum = "average_recent_sum";
 inline constexpr const char* kDecayStamp = "last_decayed";
@@ -45,7 +46,6 @@ class UpdateBuilder {
   Expr read(const std::string& name);
   /// Returns `value`, which the tensor holds after the update.
   Expr write(const std::string& name, const Expr& value);
-  Expr gradient();
   /// A number that the host works out for each update.
   Expr scalar(Scalar compute);
   /// For a tensor with one value a row: adds the row's mean of `term`, and returns the new value.
@@ -88,13 +88,15 @@ class UpdateFormula {
  public:
   explicit UpdateFormula(UpdateBuilder parts);
 
-  /// The width of each tensor that it reads or writes, for values of this width.
+  /// Every tensor that `run` reads or writes.
+  std::vector<std::string> tensorNames() const;
+  /// The width of each of those but the gradient, for values of this width.
   std::map<std::string, int64_t> tensorWidths(int64_t width) const;
   const std::map<std::string, double>& dependencies() const { return parts_.dependencies_; }
   int instructionCount() const { return formula_.program().instructionCount; }
 
-  /// Updates every element in place. An empty gradient is 0.
-  void run(const NamedTensors& tensors, const Tensor& gradient, const Tick& tick) const;
+  /// Updates every element in place. A gradient that is absent or empty is 0.
+  void run(const NamedTensors& tensors, const Tick& tick) const;
   /// Updates the listed rows, which are distinct, or all if `rows` is empty: it gathers a few into
   /// the cache, runs on those, and puts them back. The gradient has a row for each, or is empty.
   void runOnRows(const NamedTensors& tensors, const Tensor& rows, const Tensor& gradient,

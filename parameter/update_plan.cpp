@@ -63,7 +63,7 @@ class Stages {
 
  private:
   Expr usableGradient() {
-    Expr gradient = update_.gradient();
+    Expr gradient = update_.read(kGradient);
     if (settings_.sparsityRatio) {
       update_.dependsOn("sparsity_ratio", *settings_.sparsityRatio);
       gradient = gradient * update_.read(kMask);

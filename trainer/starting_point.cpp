@@ -48,7 +48,7 @@ void initializeParameters(NeuralNetwork& network, const StartingPoint& start,
 void loadParameters(NeuralNetwork& network, const fs::path& path, MissingParameter missing) {
   const auto model = StoredModel::open(path);
   LOG(INFO) << "Loading parameters from " << path.string();
-  if (missing == MissingParameter::Randomize) network.randParameters();
+  if (missing != MissingParameter::Fail) network.randParameters();  // also seeds growing tables
 
   for (const auto& parameter : model->load(network.getParameters())) {
     const std::string absence =
@@ -56,9 +56,9 @@ void loadParameters(NeuralNetwork& network, const fs::path& path, MissingParamet
                     fs::is_directory(path) ? "file" : "values", parameter->name());
     require(missing != MissingParameter::Fail,
             "{}; --load_missing_parameter_strategy=rand or zero allows that", absence);
-    if (missing == MissingParameter::Zero) fill(parameter->value(), 0);
-    LOG(WARNING) << absence << ", so it starts "
-                 << (missing == MissingParameter::Zero ? "at zero" : "from its initialiser");
+    const bool isZero = missing == MissingParameter::Zero && parameter->growingTable() == nullptr;
+    if (isZero) fill(parameter->value(), 0);
+    LOG(WARNING) << absence << ", so it starts " << (isZero ? "at zero" : "from its initialiser");
   }
 }
 

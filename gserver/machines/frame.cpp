@@ -2,6 +2,7 @@
 
 #include "gserver/layers/weights_first.h"
 #include "gserver/machines/row_checks.h"
+#include "proto/parameter_config.pb.h"
 #include "utils/layer_stack.h"
 
 namespace paddle {
@@ -14,6 +15,15 @@ void runStage(const char* stage, const Plan::Step& step, Timer* timer, const Act
   const Stopwatch stopwatch;
   withLayerStackTrace(action);
   if (timer != nullptr) timer->add(stopwatch.seconds());
+}
+
+/// The rows that such a step reads count as touched even if no gradient reaches it.
+bool touchesRows(const Plan& plan, const Plan::Step& step) {
+  return step.needsBackward && std::ranges::any_of(step.node.operands, [&](ValueId operand) {
+           const Parameter* parameter = plan.values[operand].parameter;
+           return parameter != nullptr && plan.needsGradient[operand] &&
+                  parameter->config().sparse_update();
+         });
 }
 
 }  // namespace
@@ -138,7 +148,10 @@ void Frame::backward(Backward call, const Update& update) {
     const auto finishWeights = [&] {
       if (!std::exchange(isFinished, true)) finish(step.firstUses);
     };
-    if (hasGradientToPass(step)) {
+    const bool passesZeros = !hasGradientToPass(step) && touchesRows(*plan_, step);
+    // A block needs none: its own steps do the same.
+    if (passesZeros && step.blocks.empty()) gradients_[step.node.output]->sum();
+    if (passesZeros || hasGradientToPass(step)) {
       runStage("backward", step, call.isTimed ? &step.timers->backward : nullptr,
                [&] { backwardStep(index, call, std::cref(finishWeights)); });
     }

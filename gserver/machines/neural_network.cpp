@@ -29,6 +29,23 @@ ModelConfig withAllEnds(ModelConfig model) {
   return model;
 }
 
+/// Adds the rows that wait to the gradient's memory, where a caller may look for them.
+void settleRows(Gradient& gradient) {
+  if (!gradient.rowContributions().empty()) gradient.sum();
+}
+
+/// Lets the rows wait on, but not with the batch's tensors, which the caller may fill anew.
+void detachRows(Gradient& gradient) {
+  std::vector<RowContribution> rows = gradient.rowContributions();
+  gradient.clear();
+  for (RowContribution& each : rows) {
+    for (Tensor* input : {&each.ids, &each.pattern.columns, &each.pattern.values}) {
+      if (*input && !input->isSoleOwner()) *input = input->clone();
+    }
+    gradient.addRows(std::move(each));
+  }
+}
+
 }  // namespace
 
 struct NeuralNetwork::State {
@@ -53,6 +70,7 @@ struct NeuralNetwork::State {
   ModelConfig config;
   NetworkOptions options;
   ParameterList parameters;
+  std::set<const Parameter*> withCallersGradient;
   KeyFeed keys;
   std::map<std::string, const LayerConfig*> layers;
   std::set<std::string> keptLayers;
@@ -139,8 +157,9 @@ NeuralNetwork::NeuralNetwork(const ModelConfig& config, NetworkOptions options)
   }
   for (const std::string& name : state.monitors.inputNames()) keepLayerOutput(name);
   for (const ParameterConfig& parameter : state.config.parameters()) {
-    state.parameters.push_back(std::make_shared<Parameter>(parameter));
-    if (state.options.initParameter) state.options.initParameter(*state.parameters.back());
+    Parameter& added = *state.parameters.emplace_back(std::make_shared<Parameter>(parameter));
+    if (state.options.initParameter) state.options.initParameter(added);
+    if (added.gradient().hasMemory()) state.withCallersGradient.insert(&added);
   }
   allocateTables(state.config, state.parameters, *state.options.device);
   allocateFlat(state.parameters, *state.options.device, state.options.trainable);
@@ -230,7 +249,14 @@ void NeuralNetwork::backward(const UpdateCallback& update) {
   for (const auto& [layer, gradient] : state.batch->agentGradients) {
     state.frame->addGradient(layer, gradient.to(*state.options.device));
   }
-  state.frame->backward({.logClipping = state.options.logErrorClipping}, update);
+  state.frame->backward({.logClipping = state.options.logErrorClipping}, [&](Parameter& parameter) {
+    if (state.withCallersGradient.contains(&parameter)) settleRows(parameter.gradient());
+    if (update) update(parameter);
+  });
+  for (const auto& parameter : state.parameters) {
+    Gradient& gradient = parameter->gradient();
+    gradient.hasMemory() ? settleRows(gradient) : detachRows(gradient);
+  }
 
   size_t input = state.config.input_layer_names_size();
   for (const auto& [agent, source, layer] : state.connections) {

@@ -15,8 +15,7 @@ void fuseLookupsIntoConcats(Graph& graph) {
         if (!edge.isOnlyUse || table == nullptr) return nullptr;
         Graph::Node& tail = edge.tail;
         auto fused = std::make_shared<Concat>(concat);
-        fused->lookUp(edge.position, static_cast<int>(tail.operands.size()),
-                      "the lookup in '" + table->name() + "'");
+        fused->lookUp(edge.position, static_cast<int>(tail.operands.size()));
         tail.layer = std::move(fused);
         tail.operands[edge.position] = edge.head.operands[0];
         tail.operands.push_back(edge.head.operands[1]);

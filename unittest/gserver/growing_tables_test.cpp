@@ -107,6 +107,21 @@ TEST(KeyIndex, KeepsApartKeysThatHaveOneHash) {
   for (int i = 0; i < kCount; ++i) ASSERT_EQ(rows[i], i);
 }
 
+TEST(TextPool, ClosesTheGapsThatOtherLengthsCannotUse) {
+  constexpr int kCount = 100;
+  const auto textOf = [](int i) { return std::string(i / 10, char('a' + i % 26)); };
+  TextPool pool;
+  GrowingArray<uint64_t> handles;
+  for (int i = 0; i < kCount; ++i) handles.append(pool.add(textOf(i)));
+  for (int i = kCount; i < 50 * kCount; ++i) {
+    ASSERT_EQ(pool[handles[i % kCount]], textOf(i - kCount));
+    pool.remove(handles[i % kCount]);
+    handles[i % kCount] = pool.add(textOf(i));
+    pool.tidy(handles);
+    ASSERT_LE(pool.bytesSpanned(), pool.bytesInUse() * 5 / 4 + 4096);
+  }
+}
+
 TEST(KeyIndex, RefusesAFileWithAKeyTwice) {
   const ScratchFolder folder;
   StateWriter entries(folder / "keys", kKeysFile);

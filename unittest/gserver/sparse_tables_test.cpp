@@ -36,8 +36,44 @@ TEST(Lookups, JoinTheConcatThatAloneReadsThem) {
     EXPECT_THAT(errorOf([&] {
                   planned.forward({ids({1}), ids({9}), {randomTensor({1, 9}, 0)}}, PassType::Test);
                 }),
-                HasSubstr("the lookup in 'shared': row 0 of the batch has the id 9"));
+                ::testing::AllOf(HasSubstr("'b'"), ::testing::Not(HasSubstr("'all'")),
+                                 HasSubstr("row 0 of the batch has the id 9")));
   }
+}
+
+const std::string kOneTable = R"(layers { name: "id" type: "data" size: 3 }
+    layers { name: "row" type: "embedding" size: 1 param_attr { name: "t" sparse_update: true } })";
+
+void sendOnes(NeuralNetwork& network, const Argument& input) {
+  network.forward({input}, PassType::Train);
+  network.setOutputGrad({Tensor::of<float>({1, 1}).reshaped({2, 1})});
+}
+
+TEST(Lookups, FillTheCallersGradientStorage) {
+  const Tensor storage = Tensor::zeros(cpu(), {3});
+  NeuralNetwork network(parseModel(kOneTable), {.initParameter = [&](Parameter& each) {
+                          each.setGradientStorage(storage);
+                        }});
+  sendOnes(network, ids({2, 2}));
+  network.backward();
+  EXPECT_THAT(storage.toVector<float>(), ElementsAre(0, 0, 2));
+  sendOnes(network, ids({0, 2}));
+  std::vector<float> seen;
+  network.backward([&](Parameter&) { seen = storage.toVector<float>(); });
+  EXPECT_THAT(seen, ElementsAre(1, 0, 3));
+}
+
+TEST(Lookups, LetTheCallerReuseItsIds) {
+  NeuralNetwork network(parseModel(kOneTable));
+  const Argument input = ids({2, 2});
+  sendOnes(network, input);
+  network.backward();
+  input.value.host<int64_t>()[0] = 0;
+  sendOnes(network, input);
+  network.backward();
+  Gradient& gradient = parameterNamed(network, "t").gradient();
+  EXPECT_FALSE(gradient.hasMemory());
+  EXPECT_THAT(gradient.sum().toVector<float>(), ElementsAre(1, 0, 3));
 }
 
 TEST(Prefetch, ListsTheRowsOfEachSparseParameter) {

@@ -31,10 +31,21 @@ def test_tables_get_their_attributes_and_sparse_updates(config):
         + "assert 'sparse_update' not in shared.fields"
     )
     sparse = {name for name, each in dump.parameters.items() if each.get("sparse_update")}
-    assert sparse == {"ids", "ids.linear", "_m_crosses_embedding.w0", "_m_crosses_linear.w0"}
+    unnamed = {"_m_crosses_embedding.w0", "_m_crosses_linear.w0", "_m_tags_linear.w0"}
+    assert sparse == {"ids", "ids.linear"} | unnamed
     assert [dump.parameters[name]["learning_rate"] for name in ("ids", "ids.linear")] == [3, 3]
     assert dump.start_of("ids") == [0, 0.5, 0]
     assert dump.start_of("ids.linear") == [0, 0, 0]
+
+
+def test_the_linear_tables_are_never_static_or_pruned(config):
+    dump = config.dump(
+        INPUTS
+        + "pruned = ParamAttr('b', update_hooks=HookAttr('pruning', 0.5))\n"
+        + "wide_and_deep([a, b], table_attr=[ParamAttr('a', is_static=True), pruned])"
+    )
+    held = {n for n, p in dump.parameters.items() if p.get("is_static") or p.get("update_hooks")}
+    assert held == {"a", "b"}
 
 
 def test_dlrm_puts_the_bottom_output_before_the_pairs(config):

@@ -211,6 +211,40 @@ TEST(SparseUpdates, TakeNoMemoryButValuesAndState) {
   EXPECT_EQ(bytesPerRow("learning_method: 'adam'"), 192);
 }
 
+TEST(SparseUpdates, DoNotTurnDenseWhenDecayIsAddedOnResuming) {
+  TableTraining stopped("", kSparse);
+  stopped.run(1, 2);
+  for (const char* decay : {"decay_rate: 0.1", "decay_rate_l1: 0.1", "weight_decay: 0.1"}) {
+    EXPECT_THAT(errorOf([&] { handOver(stopped, TableTraining("", kSparse + decay)); }),
+                HasSubstr("is now [39 values, last_decayed, sparse_update]"));
+  }
+}
+
+TEST(SparseUpdates, KeepTheirStateBesideASecondUpdaterAndInNewStorage) {
+  const std::string adam = "learning_method: 'adam'";
+  TableTraining plain(adam, kSparse);
+  plain.run(1, 9);
+  TableTraining disturbed(adam, kSparse);
+  disturbed.run(1, 3);
+  const auto second = makeLocalUpdater(globalConfig(adam), disturbed.parameters);
+  disturbed.run(4, 6);
+  const Tensor storage = disturbed.value().clone();
+  disturbed.parameters.front()->setValueStorage(storage);
+  disturbed.run(7, 9);
+  EXPECT_TRUE(allClose(storage, plain.value(), 0));
+}
+
+TEST(RowTable, MovesWhenItOutgrowsItsAddresses) {
+  RowTable table(cpu(), 1, 1, 1);
+  table.setFields("optimizer", {{"a", 1}});
+  fill(table.values(), 3);
+  fill(table.fields().at("a"), 4);
+  table.resize(1'000'000);
+  table.resize(2);
+  EXPECT_THAT(table.values().toVector<float>(), ElementsAre(3, 0));
+  EXPECT_THAT(table.fields().at("a").toVector<float>(), ElementsAre(4, 0));
+}
+
 TEST(RowTable, GrowsAndChangesItsFieldsAroundWhatItHolds) {
   for (Device* device : {&cpu(), &isolatedDevice()}) {
     RowTable table(*device, 2, 2, int64_t{1} << 30);

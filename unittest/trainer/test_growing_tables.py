@@ -120,6 +120,21 @@ def test_goes_on_tomorrow_from_a_folder_or_a_model_file(clicks, project, paddle)
     assert 0.5 < np.mean(tomorrow[: len(today)] == today) < 1
 
 
+def test_a_missing_table_is_seeded_whatever_the_strategy(clicks, project):
+    clicks.configure()
+    clicks.train()
+    for name in ("deep", "deep.keys"):
+        (project.folder / "out/pass-00000" / name).unlink()
+
+    def table(strategy):
+        start = "--init_model_path=out/pass-00000", f"--load_missing_parameter_strategy={strategy}"
+        log = clicks.train(*start, "--seed=7", f"--save_dir={strategy}")
+        assert "'deep', so it starts from its initialiser" in log
+        return list(project.values(f"{strategy}/pass-00000/deep"))
+
+    assert table("zero") == table("rand")
+
+
 def test_gradients_are_right(clicks):
     clicks.configure("min_count=5, unseen='initial'")
     assert " deep step=" in clicks.train("--job=checkgrad")

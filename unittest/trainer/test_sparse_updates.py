@@ -44,8 +44,11 @@ def train(project):
 def test_a_sparse_checkpoint_equals_the_dense_one_under_adagrad(train):
     dense = train('learning_method: "adagrad"', "")
     sparse = train('learning_method: "adagrad"', "sparse_update: true")
-    for name in ("table", "_guess.w0", "trainer.state"):
+    for name in ("table", "_guess.w0"):
         assert sparse[name] == dense[name]
+    # The states differ only in saying which rows were stepped, so a dense run goes on from either.
+    crossed = train('learning_method: "adagrad"', "", "--start_pass=1", "--num_passes=1")
+    assert crossed["trainer.state"] == dense["trainer.state"]
 
 
 def test_neither_a_resume_nor_a_report_changes_a_bit(train):
@@ -75,3 +78,37 @@ def test_the_logistic_regression_example_learns(project):
     assert project.figures(project.train(*flags), "auc")[-1] == 1
     project.paddle.write("data", "+1 1:1\n-1 2\n")
     assert "data:2: expected `label feature:value ...`" in project.fail(*flags)
+
+
+WATCHED_DATA = """
+from paddle.trainer.PyDataProvider2 import *
+@provider({"id": integer_value(2), "seen": integer_value_sequence(2)}, should_shuffle=False)
+def process(_, name):
+    yield from ({"id": id, "seen": [0]} for id in (0, 1))
+"""
+
+WATCHED_CONFIG = """
+from paddle.trainer_config_helpers import *
+define_py_data_sources2(["x"], None, "watched", "process")
+settings(batch_size=1, learning_rate=1, learning_method=MomentumOptimizer(0.5))
+def embed(ids):
+    return embedding_layer(ids, 1, param_attr=ParamAttr("t", initial_std=0, sparse_update=True))
+def feed_back(_):
+    row = embed(maxid_layer(concat_layer([memory("row", 1)] * 2)))
+    return addto_layer([row], name="row")
+id, seen = data_layer("id", 2), data_layer("seen", 2)
+sum_evaluator({})
+inputs(id, seen)
+outputs(sum_cost(embed(id)))
+"""
+
+
+@pytest.mark.parametrize(
+    "watched",
+    ["embed(seen)", "recurrent_group(embed, seen)", "recurrent_group(feed_back, seen)"],
+)
+def test_a_lookup_that_gets_no_gradient_touches_its_row(project, watched):
+    project.paddle.write("watched.py", WATCHED_DATA)
+    project.paddle.write("net.py", WATCHED_CONFIG.format(watched))
+    project.train("--config=net.py")
+    assert list(project.values("out/pass-00000/t")) == [-1.5, -1]

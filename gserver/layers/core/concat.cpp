@@ -10,18 +10,13 @@ namespace paddle {
 
 void Concat::append(int64_t size) { parts_.push_back({width(), width() + size}); }
 
-void Concat::lookUp(int part, int tableOperand, std::string place) {
-  parts_[part].table = tableOperand;
-  parts_[part].place = std::move(place);
-}
-
 std::vector<Tensor> Concat::forward(Forward& call) const {
   const Tensor& output = call.newOutput(width());
   std::vector<Tensor> ids(parts_.size());
   for (int i = 0; i < std::ssize(parts_); ++i) {
     if (parts_[i].table == 0) continue;
     ids[i] = call[i];
-    inContext(parts_[i].place, [&] { checkIds(ids[i], -1, call[parts_[i].table].rows() - 1); });
+    checkIds(ids[i], -1, call[parts_[i].table].rows() - 1);
   }
   // Each part may be too small for two threads, so they split the rows once for all parts.
   constexpr int64_t kWorkPerRowOfPart = 32;

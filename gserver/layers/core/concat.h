@@ -1,6 +1,5 @@
 #pragma once
 
-#include <string>
 #include <vector>
 
 #include "gserver/layers/layer.h"
@@ -15,8 +14,7 @@ class Concat final : public LayerWith<std::vector<Tensor>> {
   /// Adds room for one more part.
   void append(int64_t size);
   int64_t startOf(int part) const { return parts_[part].begin; }
-  /// An error about the ids begins with `place`.
-  void lookUp(int part, int tableOperand, std::string place);
+  void lookUp(int part, int tableOperand) { parts_[part].table = tableOperand; }
 
   Reach reach() const override { return Reach::Row; }
   std::vector<Tensor> forward(Forward& call) const override;
@@ -26,7 +24,6 @@ class Concat final : public LayerWith<std::vector<Tensor>> {
   struct Part {
     int64_t begin, end;
     int table = 0;  // none
-    std::string place;
 
     Tensor of(const Tensor& whole) const { return whole.columnRange(begin, end); }
   };

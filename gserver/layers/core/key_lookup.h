@@ -8,13 +8,12 @@
 
 namespace paddle {
 
-/// Keys are ids that have no range.
-inline constexpr ValueShape kKeysShape = {.kind = ValueShape::Kind::Ids,
-                                          .sequenceLevels = ValueShape::kUnknownLevels};
+/// Keys are ids that have no range. A channel count that nothing else has tells them from ids whose
+/// range is just not given.
+inline constexpr ValueShape kKeysShape = {
+    .channels = -1, .kind = ValueShape::Kind::Ids, .sequenceLevels = ValueShape::kUnknownLevels};
 
-inline bool holdsKeys(const ValueShape& shape) {
-  return shape.kind == ValueShape::Kind::Ids && shape.size == 0;
-}
+inline bool holdsKeys(const ValueShape& shape) { return shape.channels == kKeysShape.channels; }
 
 /// Adds the steps that read an input's weight, a table that is fixed or grows.
 ValueId addTableLookup(int input, Lowering& graph);

@@ -80,7 +80,10 @@ class _Features:
         """Logistic regression: a weight for each id, and for each column of the other inputs."""
         terms = []
         for field, given in zip(self.ids, self.table_attrs, strict=True):
-            attr = self._attr(given, _ZERO_START)
+            trained = copy.deepcopy(given)
+            for holds_at_zero in ("is_static", "update_hooks"):
+                trained.fields.pop(holds_at_zero, None)
+            attr = self._attr(trained, _ZERO_START)
             if "name" in attr.fields:
                 attr.fields["name"] += ".linear"
             terms.append(self._look_up(field, 1, attr, "linear"))
