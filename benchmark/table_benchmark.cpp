@@ -55,7 +55,7 @@ int64_t peakResidentBytes() {
 /// The median time of lookup, backward and update.
 double secondsPerStep(int64_t rows) {
   const TrainerConfig config = configFor(rows);
-  NeuralNetwork network(config.model_config());
+  NeuralNetwork network(config.model_config(), {.keepsStateBesideRows = true});
   const auto updater = makeLocalUpdater(config.opt_config(), network.getParameters());
   network.randParameters();
   updater->start();

@@ -21,7 +21,7 @@ constexpr size_t kGroup = 32;
 template <class T>
 T takeFrom(std::string_view& bytes) {
   T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   bytes.remove_prefix(sizeof value);
   return value;
 }
@@ -42,6 +42,7 @@ void Key::checkLength(std::string_view text) {
 
 Key Key::ofText(std::string_view text) {
   checkLength(text);
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the length goes with it
   return {std::ssize(text), text.data(), uint32_t(XXH3_64bits(text.data(), text.size()))};
 }
 
@@ -105,12 +106,14 @@ void KeyIndex::replace(int64_t row, const Key& key) {
   release(row);
   words_[row] = store(key);
   slots_[slotFor(key)] = {key.hash, uint32_t(row + 1)};
+  texts_.tidy(words_);
 }
 
 void KeyIndex::remove(int64_t row) {
   release(row);
   if (row != size() - 1) slots_[slotFor(keyOf(size() - 1))].rowPlusOne = uint32_t(row + 1);
   words_.replaceByLast(row);
+  texts_.tidy(words_);
 }
 
 /// Later slots move up into the gap, so that no mark of a removal is left to slow searches down.

@@ -120,7 +120,8 @@ std::unique_ptr<NeuralNetwork> Job::makeNetwork(uint64_t seed) const {
                                 .trainable = options.job != JobKind::Test,
                                 .seed = seed,
                                 .logErrorClipping = options.logErrorClipping,
-                                .predictFile = options.predictFile};
+                                .predictFile = options.predictFile,
+                                .keepsStateBesideRows = true};
   ModelConfig model = withBeamSize(file.config().model_config(), options.beamSize);
   if (settings.trainable) freezeParameters(frozenParameters(settingsOf(*this)), model);
   auto network = inContext(file.path(), [&] { return paddle::makeNetwork(model, settings); });

@@ -2,18 +2,47 @@
 
 #include "gserver/layers/weights_first.h"
 #include "gserver/machines/row_checks.h"
+#include "proto/parameter_config.pb.h"
 #include "utils/layer_stack.h"
 
 namespace paddle {
 namespace {
 
-/// Runs one stage of one step with the step on the layer stack, and under a timer if there is one.
+using Stage = Timer LayerTimers::*;
+
+double secondsInBlocks(const Plan::Step& step, Stage stage) {
+  if (step.blocks.empty()) return 0;
+  std::set<const LayerTimers*> counted;
+  double seconds = 0;
+  for (const auto& block : step.blocks) {
+    for (const Plan::Step& inner : block->steps) {
+      if (counted.insert(inner.timers).second) seconds += (inner.timers->*stage).total;
+      seconds += secondsInBlocks(inner, stage);
+    }
+  }
+  return seconds;
+}
+
+/// Runs one stage of one step with the step on the layer stack. Its timer leaves out the steps of
+/// its blocks, which have their own.
 template <class Action>
-void runStage(const char* stage, const Plan::Step& step, Timer* timer, const Action& action) {
-  const LayerScope scope(stage, step.label.c_str());
+void runStage(Stage stage, const Plan::Step& step, bool isTimed, const Action& action) {
+  const LayerScope scope(stage == &LayerTimers::forward ? "forward" : "backward",
+                         step.label.c_str());
+  if (!isTimed) return withLayerStackTrace(action);
+  const double before = secondsInBlocks(step, stage);
   const Stopwatch stopwatch;
   withLayerStackTrace(action);
-  if (timer != nullptr) timer->add(stopwatch.seconds());
+  (step.timers->*stage).add(stopwatch.seconds() - (secondsInBlocks(step, stage) - before));
+}
+
+/// The rows that such a step reads count as touched even if no gradient reaches it.
+bool touchesRows(const Plan& plan, const Plan::Step& step) {
+  return step.needsBackward && std::ranges::any_of(step.node.operands, [&](ValueId operand) {
+           const Parameter* parameter = plan.values[operand].parameter;
+           return parameter != nullptr && plan.needsGradient[operand] &&
+                  parameter->config().sparse_update();
+         });
 }
 
 }  // namespace
@@ -28,8 +57,7 @@ Frame::Frame(std::shared_ptr<const Plan> plan, Arguments inputs, Forward call)
   for (size_t index = 0; index < plan_->steps.size(); ++index) {
     const Plan::Step& step = plan_->steps[index];
     call.carry = step.node.isFromLoop ? nullptr : carry;
-    runStage("forward", step, call.isTimed ? &step.timers->forward : nullptr,
-             [&] { forwardStep(index, call); });
+    runStage(&LayerTimers::forward, step, call.isTimed, [&] { forwardStep(index, call); });
     ValueId output = step.node.output;
     store(output, std::exchange(call.output, {}));
     for (Argument& more : call.moreOutputs) store(++output, std::move(more));
@@ -138,8 +166,11 @@ void Frame::backward(Backward call, const Update& update) {
     const auto finishWeights = [&] {
       if (!std::exchange(isFinished, true)) finish(step.firstUses);
     };
-    if (hasGradientToPass(step)) {
-      runStage("backward", step, call.isTimed ? &step.timers->backward : nullptr,
+    const bool passesZeros = !hasGradientToPass(step) && touchesRows(*plan_, step);
+    // A block needs none: its own steps do the same.
+    if (passesZeros && step.blocks.empty()) gradients_[step.node.output]->sum();
+    if (passesZeros || hasGradientToPass(step)) {
+      runStage(&LayerTimers::backward, step, call.isTimed,
                [&] { backwardStep(index, call, std::cref(finishWeights)); });
     }
     memos_[index].reset();

@@ -109,6 +109,7 @@ void GraphBuilder::lowerLayer() {
   const LayerType& type = layerTypes().get(layer().type());
   if (type.role == LayerType::Role::Data) return;
   std::vector<ValueShape> inputs;
+  inputs.reserve(layer().inputs_size());
   for (int i = 0; i < layer().inputs_size(); ++i) inputs.push_back(outputFor(i).shape);
   const Inference inferred = infer(layer(), std::move(inputs));
 

@@ -88,6 +88,7 @@ class GroupLowering {
     std::vector<std::string> names = timed;
     names.insert(names.end(), others.begin(), others.end());
     std::vector<ValueId> values;
+    values.reserve(names.size());
     for (const std::string& name : names) values.push_back(outer_.outputOf(name).value);
     addInput({Feed::Clock}, outer_.add(makeClock(names, static_cast<int>(timed.size())), values));
   }

@@ -164,8 +164,8 @@ NoMemo Fold::forward(Forward& call) const {
   call.output.sequences = steps;
   if (!inner) return {};
   const std::vector<int64_t> starts(steps.offsets().begin(), steps.offsets().end());
-  std::vector<int64_t> firstRows;
-  for (const int64_t start : starts) firstRows.push_back(inner.offsets()[start]);
+  std::vector<int64_t> firstRows = starts;
+  for (int64_t& start : firstRows) start = inner.offsets()[start];
   call.output.sequences = Ragged(firstRows).to(call.device());
   call.output.subSequences = inner.withSampleStarts(starts);
   return {};

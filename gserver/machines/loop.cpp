@@ -108,7 +108,7 @@ int Loop::laneCount(const Forward& call) const {
 
 std::any Loop::runForward(Forward& call) const {
   const Ragged& clock = call.operands.front().sequences;
-  const auto memo = std::make_shared<LoopMemo>(LoopMemo{.device = &call.device()});
+  auto memo = std::make_shared<LoopMemo>(LoopMemo{.device = &call.device()});
   std::vector<LoopLane>& lanes = memo->lanes;
   for (const auto& samples : dealSamples(clock, laneCount(call))) {
     lanes.emplace_back(wiring(), clock, samples, isReversed_);

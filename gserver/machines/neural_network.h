@@ -32,6 +32,10 @@ struct NetworkOptions {
   /// Called for each parameter before any has memory. It may call `setValueStorage` and
   /// `setGradientStorage`; the network allocates what it leaves unset.
   std::function<void(Parameter&)> initParameter;
+
+  /// Keeps each row of a `sparse_update` parameter beside its optimizer state, which is faster. Its
+  /// `value()` then has gaps between the rows, and moves when an updater is made.
+  bool keepsStateBesideRows = false;
 };
 
 /// The rows of one parameter that a batch will read.

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "gserver/layers/dropout.h"
 #include "gserver/layers/softmax.h"
@@ -104,16 +105,16 @@ class Lifting {
       if (input.remembers >= 0) isAwaited[step_.outputs[input.remembers]] = true;
     }
     std::vector<Graph::Node> after;
-    for (auto node = step_.nodes.rbegin(); node != step_.nodes.rend(); ++node) {
-      const auto outputs = isAwaited.begin() + node->output;
+    for (Graph::Node& node : std::views::reverse(step_.nodes)) {
+      const auto outputs = isAwaited.begin() + node.output;
       const bool canMove =
-          node->layer->reach() != Reach::Batch &&
-          std::count(outputs, outputs + node->layer->outputCount(), true) == 0 &&
-          std::ranges::all_of(node->operands, [&](ValueId v) { return suitsAllSteps(v); });
+          node.layer->reach() != Reach::Batch &&
+          std::count(outputs, outputs + node.layer->outputCount(), true) == 0 &&
+          std::ranges::all_of(node.operands, [&](ValueId v) { return suitsAllSteps(v); });
       if (canMove) {
-        after.push_back(std::exchange(*node, {}));
+        after.push_back(std::exchange(node, {}));
       } else {
-        for (const ValueId operand : node->operands) isAwaited[operand] = true;
+        for (const ValueId operand : node.operands) isAwaited[operand] = true;
       }
     }
     std::erase_if(step_.nodes, [](const Graph::Node& node) { return !node.layer; });
@@ -133,6 +134,7 @@ class Lifting {
   /// Moves a node to the outer graph, where it runs once for each sample or for all their steps.
   void place(Graph::Node& node, Feed feed) {
     std::vector<ValueId> operands;
+    operands.reserve(node.operands.size());
     for (const ValueId operand : node.operands) {
       operands.push_back(feed == Feed::Static ? facts_[operand].outside : forAllSteps(operand));
     }

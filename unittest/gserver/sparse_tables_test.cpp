@@ -1,3 +1,5 @@
+#include "parameter/updater.h"
+#include "proto/trainer_config.pb.h"
 #include "unittest/gserver/network_support.h"
 
 namespace paddle::test {
@@ -36,8 +38,44 @@ TEST(Lookups, JoinTheConcatThatAloneReadsThem) {
     EXPECT_THAT(errorOf([&] {
                   planned.forward({ids({1}), ids({9}), {randomTensor({1, 9}, 0)}}, PassType::Test);
                 }),
-                HasSubstr("the lookup in 'shared': row 0 of the batch has the id 9"));
+                ::testing::AllOf(HasSubstr("'b'"), ::testing::Not(HasSubstr("'all'")),
+                                 HasSubstr("row 0 of the batch has the id 9")));
   }
+}
+
+const std::string kOneTable = R"(layers { name: "id" type: "data" size: 3 }
+    layers { name: "row" type: "embedding" size: 1 param_attr { name: "t" sparse_update: true } })";
+
+void sendOnes(NeuralNetwork& network, const Argument& input) {
+  network.forward({input}, PassType::Train);
+  network.setOutputGrad({Tensor::of<float>({1, 1}).reshaped({2, 1})});
+}
+
+TEST(Lookups, FillTheCallersGradientStorage) {
+  const Tensor storage = Tensor::zeros(cpu(), {3});
+  NeuralNetwork network(parseModel(kOneTable), {.initParameter = [&](Parameter& each) {
+                          each.setGradientStorage(storage);
+                        }});
+  sendOnes(network, ids({2, 2}));
+  network.backward();
+  EXPECT_THAT(storage.toVector<float>(), ElementsAre(0, 0, 2));
+  sendOnes(network, ids({0, 2}));
+  std::vector<float> seen;
+  network.backward([&](Parameter&) { seen = storage.toVector<float>(); });
+  EXPECT_THAT(seen, ElementsAre(1, 0, 3));
+}
+
+TEST(Lookups, LetTheCallerReuseItsIds) {
+  NeuralNetwork network(parseModel(kOneTable));
+  const Argument input = ids({2, 2});
+  sendOnes(network, input);
+  network.backward();
+  input.value.host<int64_t>()[0] = 0;
+  sendOnes(network, input);
+  network.backward();
+  Gradient& gradient = parameterNamed(network, "t").gradient();
+  EXPECT_FALSE(gradient.hasMemory());
+  EXPECT_THAT(gradient.sum().toVector<float>(), ElementsAre(1, 0, 3));
 }
 
 TEST(Prefetch, ListsTheRowsOfEachSparseParameter) {
@@ -87,9 +125,29 @@ TEST(SparseTables, KeepTheirValuesPackedForALayerThatNeedsThat) {
   const NeuralNetwork network(parseModel(R"(
       parameter_defaults { sparse_update: true }
       layers { name: "x" type: "data" size: 3 }
-      layers { name: "y" type: "fc" size: 2 })"));
+      layers { name: "y" type: "fc" size: 2 })"),
+                              {.keepsStateBesideRows = true});
   EXPECT_NE(parameterNamed(network, "_y.w0").table(), nullptr);
   EXPECT_EQ(parameterNamed(network, "_y.wbias").table(), nullptr);
+}
+
+TEST(SparseTables, LeaveAProgramsViewsAloneUnlessAsked) {
+  NeuralNetwork network(parseModel(R"(
+      layers { name: "label" type: "data" size: 3 }
+      layers { type: "embedding" size: 1 param_attr { name: "rows" sparse_update: true } }
+      layers { type: "sum_cost" })"));
+  const Tensor view = parameterNamed(network, "rows").value();
+  OptimizationConfig settings;
+  settings.set_learning_method("adagrad");
+  settings.set_learning_rate(1);
+  const auto updater = makeLocalUpdater(settings, network.getParameters());
+  updater->start();
+  updater->startPass(0);
+  network.forward({ids({1})}, PassType::Train);
+  updater->startBatch(1);
+  network.backward([&](Parameter& parameter) { updater->update(parameter); });
+  updater->finishBatch();
+  EXPECT_THAT(view.host<float>(), ElementsAre(0, ::testing::FloatNear(-1, 1e-5F), 0));
 }
 
 }  // namespace
