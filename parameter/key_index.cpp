@@ -158,7 +158,7 @@ void KeyIndex::save(StateWriter& entries, const std::string& name) const {
     for (const uint64_t word : words_.items()) {
       const auto length = uint16_t(texts_[word].size());
       write(std::as_bytes(std::span(&length, 1)));
-      write(std::as_bytes(std::span(texts_[word].data(), length)));
+      write(std::as_bytes(std::span(texts_[word].begin(), length)));
     }
   });
 }

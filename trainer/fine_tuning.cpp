@@ -135,7 +135,7 @@ LoadedRows loadInitialModel(NeuralNetwork& network, const TrainerConfig& setting
     if (found == stored.end() || !grown.add(parameter, found->second))
       unchanged.push_back(parameter);
   }
-  if (missing == MissingParameter::Randomize || unchanged.size() < network.getParameters().size()) {
+  if (missing != MissingParameter::Fail || unchanged.size() < network.getParameters().size()) {
     network.randParameters();
   }
   const ParameterList absent = loadUnchanged(*model, stored, unchanged);

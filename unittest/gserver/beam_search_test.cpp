@@ -63,6 +63,7 @@ std::vector<Text> plainSearch(const SearchRules& rules, const Language& language
   }
   std::ranges::sort(finished, std::greater());
   std::vector<Text> best;
+  best.reserve(finished.size());
   for (const auto& [score, text] : finished) best.push_back(text);
   best.resize(std::min<size_t>(best.size(), rules.resultCount));
   return best;
