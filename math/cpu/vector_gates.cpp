@@ -8,14 +8,12 @@
 #define HWY_TARGET_INCLUDE "math/cpu/vector_gates.cpp"
 // clang-format off
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+#include "math/cpu/vector_math-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace paddle::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 /// The kernels' work on the units of one vector of type D, from unit `j` on in one row.
 template <class D>
@@ -35,36 +33,12 @@ struct Units {
     if (row.values != nullptr) store(row.values + i, load(row.values + i) + term);
   }
 
-  /// Hands on a NaN.
-  static HWY_INLINE V clamp(V x, float low, float high) {
-    x = hn::IfThenElse(x < splat(low), splat(low), x);
-    return hn::IfThenElse(x > splat(high), splat(high), x);
-  }
-
-  /// e^x - 1 for |x| < 80, to a few roundings also near 0; in half the time of Highway's.
-  static HWY_INLINE V expMinusOne(V x) {
-    // The sum rounds x / ln 2 to a whole n, and has the exponent field of 2^n in its lowest bits.
-    const V rounder = splat(0x1.8p23F + 127);
-    const V sum = hn::MulAdd(x, splat(1.44269504F), rounder);
-    const V power = hn::BitCast(D(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<D>(), sum)));
-    const V r = hn::MulAdd(sum - rounder, splat(-0.693147181F), x);
-    const V square = r * r;
-    const V high =
-        hn::MulAdd(square, splat(1.F / 720), hn::MulAdd(r, splat(1.F / 120), splat(1.F / 24)));
-    const V low = hn::MulAdd(r, splat(1.F / 6), splat(1.F / 2));
-    const V series = hn::MulAdd(hn::MulAdd(high, square, low), square, r);
-    return hn::MulAdd(power, series, power - splat(1));
-  }
-
   static HWY_INLINE V squash(Squash kind, V z) {
     if (kind == Squash::Sigmoid) {
-      const V x = hn::Neg(clamp(z, kLeastSigmoidInput, kMostSigmoidInput));
-      return splat(1) / (expMinusOne(x) + splat(2));
+      const V x = hn::Neg(clamped(D(), z, kLeastSigmoidInput, kMostSigmoidInput));
+      return splat(1) / (expMinusOne(D(), x) + splat(2));
     }
-    if (kind == Squash::Tanh) {
-      const V grown = expMinusOne(clamp(z + z, -20, 20));
-      return grown / (grown + splat(2));
-    }
+    if (kind == Squash::Tanh) return quickTanh(D(), z);
     return kind == Squash::Relu ? hn::IfThenZeroElse(z < splat(0), z) : z;
   }
 
