@@ -13,6 +13,9 @@ namespace paddle {
 namespace fs = std::filesystem;
 namespace {
 
+/// So many rows tell how much room the rest of their run needs.
+constexpr size_t kRowsForSize = 32;
+
 uint64_t hashOf(std::string_view text) { return XXH3_64bits(text.data(), text.size()); }
 
 /// The time of the last change of status is there for programs that restore the time of writing.
@@ -165,6 +168,9 @@ EncodedFiles::EncodedRun EncodedFiles::encode(RecordRun run) const {
     if (std::optional<Refusal> refusal = encoder_.encode(record, rows)) {
       outcome.isRefused = true;
       encoded.refusals.push_back(std::move(*refusal));
+    }
+    if (encoded.outcomes.size() == kRowsForSize) {
+      rows.words.reserve(rows.words.size() * run.records.size() / kRowsForSize * 5 / 4);
     }
   }
   encoded.words = std::move(rows.words);

@@ -1,5 +1,6 @@
 // Slots of categories, lists, text and features, whose strings become ids or keys.
 
+#define XXH_INLINE_ALL  // a call costs as much as hashing a short name
 #include <xxhash.h>
 
 #include <charconv>
@@ -190,25 +191,33 @@ class TokenEncoder final : public SlotEncoder {
   }
 
   /// The busiest path of all, so it copies no string: the column and namespace are the seed.
-  void hashFeatures(Cells& cells, RowWriter& row) const {
-    row.floats.clear();
+  [[gnu::flatten]] void hashFeatures(Cells& cells, RowWriter& row) const {
+    const int64_t size = type().dim;
+    size_t count = 0;
     row.beginList();
+    const size_t first = row.words.size();
     for (size_t column = 0; column < cells.size(); ++column) {
+      const std::span<const Feature> features = featuresIn(cells, column);
+      row.words.resize(first + count + features.size());
+      row.floats.resize(count + features.size());
+      uint32_t* const ids = row.words.data() + first;
+      float* const values = row.floats.data();
       std::string_view space;
       uint64_t seed = column;
       bool isRead = tokenizer_.readsNamespace(space);
-      for (const Feature& feature : featuresIn(cells, column)) {
+      for (const Feature& feature : features) {
         if (feature.space.data() != space.data() || feature.space.size() != space.size()) {
           space = feature.space;
           seed = space.empty() ? column : XXH3_64bits_withSeed(space.data(), space.size(), column);
           isRead = tokenizer_.readsNamespace(space);
         }
         if (!isRead) continue;
-        row.put(hashedId(feature.name, seed, type().dim));
-        row.floats.push_back(feature.value);
+        ids[count] = hashedId(feature.name, seed, size);
+        values[count++] = feature.value;
       }
     }
-    row.endSparse(row.floats);
+    row.words.resize(first + count);
+    row.endSparse(std::span(row.floats).first(count));
   }
 
   const SlotConfig& slot_;
