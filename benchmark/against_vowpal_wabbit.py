@@ -3,7 +3,8 @@
 
 Each reads the same file of made-up clicks once, through its own reader, and is timed as a whole
 process. Both models are then scored on a held-out file. Paddlewheel also trains on a tenth of the
-rows, to show how its memory grows. It needs NumPy, and pip's vowpalwabbit in --vw_python.
+rows, to show how its memory grows. It needs NumPy, GNU time, and pip's vowpalwabbit in
+--vw_python.
 """
 
 import argparse
@@ -33,15 +34,15 @@ CONFIG = """
 data_config {{
   file_names: "{data}"
   slot {{ type: "features" column: "features" hash: {size} }}
-  slot {{ type: "binary" column: "label" }}
+  slot {{ type: "binary" column: "label" size: 1 }}
 }}
-opt_config {{ batch_size: 1024 learning_method: "adagrad" learning_rate: 0.05 }}
+opt_config {{ batch_size: 1024 learning_method: "adagrad" learning_rate: 0.12 }}
 model_config {{
   layers {{
-    name: "click" type: "fc" size: 2 active_type: "softmax"
+    name: "click" type: "fc" size: 1 active_type: "sigmoid"
     inputs {{ input_layer_name: "features" input_parameter_name: "weights" }}
   }}
-  layers {{ type: "cross_entropy" input: ["click", "label"] }}
+  layers {{ type: "soft_binary_class_cross_entropy" input: ["click", "label"] }}
   parameters {{ name: "weights" initial_std: 0 sparse_update: true }}
 }}
 """
@@ -114,7 +115,7 @@ class Paddlewheel:
         scores = self.folder / "scores.npy"
         flags = [f"--model={self.saved}/best.paddle", f"--input={data}", f"--output={scores}"]
         run([*self.command, "predict", *flags, "--layers=click", *self.flags])
-        return np.asarray(np.load(scores)[:, 1], dtype=np.float64)
+        return np.asarray(np.load(scores).ravel(), dtype=np.float64)
 
 
 class VowpalWabbit:
@@ -151,13 +152,14 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     print("| Trainer | Seconds | CPU seconds | Rows a second | Held-out log loss | Peak MiB |")
     print("|---|---|---|---|---|---|")
     medians = []
-    for side, trainer in enumerate([ours.predict, theirs.predict]):
+    trainers: list[Paddlewheel | VowpalWabbit] = [ours, theirs]
+    for side, trainer in enumerate(trainers):
         runs = [turn[side] for turn in turns]
         medians.append(statistics.median(one.seconds for one in runs))
-        chances = trainer(held_out)
+        chances = trainer.predict(held_out)
         loss = -np.log(np.where(clicks, chances, 1 - chances)).mean()
         print(
-            f"| {(ours.name, theirs.name)[side]} | {medians[-1]:.2f} "
+            f"| {trainer.name} | {medians[-1]:.2f} "
             f"| {statistics.median(one.cpu_seconds for one in runs):.2f} "
             f"| {options.rows / medians[-1]:,.0f} | {loss:.4f} "
             f"| {max(one.megabytes for one in runs):.0f} |"

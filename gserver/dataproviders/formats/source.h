@@ -9,7 +9,8 @@
 
 namespace paddle::formats {
 
-constexpr size_t kChunkBytes = 1 << 18;
+/// Its text and its features fit a core's own cache together.
+constexpr size_t kChunkBytes = 1 << 17;
 constexpr size_t kMostColumns = 1 << 20;
 
 /// A FormatConfig that has been checked. Empty or 0 is unset.

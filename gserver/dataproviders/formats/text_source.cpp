@@ -8,7 +8,8 @@
 namespace paddle::formats {
 namespace {
 
-/// The head, from which the format is told, is one chunk, or more where lines are long.
+/// The head, from which the format is told, is longer where lines are long.
+constexpr size_t kHeadBytes = 256 << 10;
 constexpr size_t kLeastHeadLines = 50;
 constexpr size_t kMostHeadBytes = 4 << 20;
 
@@ -54,7 +55,7 @@ bool readHead(TextInput& input) {
   const auto isEnough = [&] {
     const size_t lines = firstLines(input.lines(), kLeastHeadLines).size();
     if (lines == 0) input.take(input.lines().size());
-    return lines == kLeastHeadLines || input.lines().size() > kMostHeadBytes;
+    return input.lines().size() >= (lines == kLeastHeadLines ? kHeadBytes : kMostHeadBytes);
   };
   do {
     input.readMore();
