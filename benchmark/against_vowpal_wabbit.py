@@ -36,7 +36,7 @@ data_config {{
   slot {{ type: "features" column: "features" hash: {size} }}
   slot {{ type: "binary" column: "label" size: 1 }}
 }}
-opt_config {{ batch_size: 1024 learning_method: "adagrad" learning_rate: 0.12 }}
+opt_config {{ batch_size: 1024 learning_method: "adagrad" learning_rate: 0.08 }}
 model_config {{
   layers {{
     name: "click" type: "fc" size: 1 active_type: "sigmoid"
@@ -141,8 +141,7 @@ def compare(options: argparse.Namespace, folder: Path) -> None:
     write_clicks(data, options.rows, seed=1)
     write_clicks(tenth, options.rows // 10, seed=1)
     clicks = write_clicks(held_out, HELD_OUT_ROWS, seed=2)
-    flags = [f"--trainer_count={options.threads}"] if options.threads else []
-    ours = Paddlewheel([options.paddle], flags, folder)
+    ours = Paddlewheel([options.paddle], [f"--trainer_count={options.threads}"], folder)
     theirs = VowpalWabbit(options.vw_python, options.vw_rate, folder)
 
     small = ours.train(tenth)
@@ -174,7 +173,8 @@ def main() -> None:
     parser.add_argument("--paddle", default=str(Path(__file__).parents[1] / "build/bin/paddle"))
     parser.add_argument("--vw_python", default=sys.executable, help="a Python with vowpalwabbit")
     parser.add_argument("--vw_rate", type=float, default=0.5, help="its learning rate")
-    parser.add_argument("--threads", type=int, help="Paddlewheel's --trainer_count")
+    # The readers have threads of their own, and so small a model needs no second one.
+    parser.add_argument("--threads", type=int, default=1, help="Paddlewheel's --trainer_count")
     parser.add_argument("--repeats", type=int, default=3, help="the times are medians of so many")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
