@@ -75,6 +75,11 @@ def train(paddle, config, *flags, **options):
     return paddle.succeed("train", f"--config={config}", *flags, **options).stderr
 
 
+def test_values_that_differ_only_in_case_are_pointed_out(paddle, config):
+    paddle.write("train.csv", customers(200, ("basic", "basic", "Basic")))
+    assert "keeps 'basic' and 'Basic' apart" in train(paddle, config, "--num_passes=1")
+
+
 def test_a_model_learns_resumes_and_outlives_its_training_file(paddle, config):
     assert last_error(train(paddle, config, "--save_dir=whole", "--num_passes=3")) < 0.15
     train(paddle, config, "--save_dir=parts", "--num_passes=1")

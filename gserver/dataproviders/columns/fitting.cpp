@@ -23,6 +23,21 @@ constexpr int64_t kMostFittedBytes = kLargestConfigBytes / 4 * 3;
 constexpr int64_t kFewestCountedTokens = 1'000'000;
 constexpr double kMostShuffleMegabytes = 1 << 20;
 
+/// Among many values, such twins are more likely ids than slips.
+void warnOfCaseTwins(const FittedSlot& fitted) {
+  constexpr int kMostValues = 1000;
+  const SlotConfig& slot = fitted.slot();
+  if (slot.type() != "category" && slot.type() != "label") return;
+  if (slot.has_lowercase() || fitted.token_size() > kMostValues) return;
+  std::map<std::string, std::string_view> spellings;
+  for (const std::string& token : fitted.token()) {
+    const auto [first, isNew] = spellings.emplace(toLowerCase(token), token);
+    if (isNew) continue;
+    return warnOnce(fmt::format("{} keeps '{}' and '{}' apart; `lowercase` makes them one value",
+                                describe(slot), first->second, token));
+  }
+}
+
 void checkSettings(const DataConfig& data) {
   require(data.max_bad_rows() >= 0, "max_bad_rows is {}; expected 0 or more", data.max_bad_rows());
   require(data.shuffle_megabytes() > 0 && data.shuffle_megabytes() <= kMostShuffleMegabytes,
@@ -93,6 +108,7 @@ class Fitters {
     }
     for (const Slot& slot : slots_) {
       inContext(describe(slot.fitted->slot()), [&] { slot.fitter->finish(); });
+      warnOfCaseTwins(*slot.fitted);
     }
   }
 
