@@ -31,7 +31,7 @@ BestModel::BestModel(const Job& job, Learner& learner) : job_(job), learner_(lea
   });
   inContext("decision_threshold", [&] {
     if (!settings.has_decision_threshold()) return;
-    threshold_.emplace(settings.decision_threshold(), learner.network());
+    threshold_.emplace(settings.decision_threshold(), learner.network(), settings.data_config());
     require(validates || !threshold_->isChosen(), kNeedsValidation);
   });
   const bool byDefault = validates || threshold_ || usesColumns(settings.data_config());

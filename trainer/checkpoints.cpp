@@ -34,6 +34,14 @@ void removeCheckpoint(const fs::path& folder) {
   if (code) LOG(WARNING) << "cannot delete " << folder.string() << ": " << code.message();
 }
 
+/// A checkpoint beyond the start. Those of the first passes may have been deleted.
+std::optional<fs::path> findEarlierRun(const fs::path& saveDir, const StartingPoint& start) {
+  if (isWhole(passFolder(saveDir, start.pass))) return passFolder(saveDir, start.pass);
+  const std::optional<SavedPoint> furthest = furthestCheckpoint(saveDir);
+  if (!furthest || furthest->pass <= start.pass) return std::nullopt;
+  return furthest->folder;
+}
+
 }  // namespace
 
 void requireFinite(const ParameterList& parameters) {
@@ -57,11 +65,11 @@ Checkpoints::Checkpoints(const Job& job, const StartingPoint& start,
   if (start.resumes) own_.push_back(*start.model);
   copyConfigs(job.file);
   checkNames();
-  if (const fs::path first = passFolder(saveDir_, start.pass); isWhole(first)) {
+  if (const std::optional<fs::path> earlier = findEarlierRun(saveDir_, start)) {
     warnOnce(
         fmt::format("{} is from an earlier run: this one replaces the passes that it saves, and "
                     "leaves any later ones",
-                    first.string()));
+                    earlier->string()));
   }
   inContext(fmt::format("save_dir {} is not writable", saveDir_.string()), [&] {
     const StagedFolder trial(passFolder(saveDir_, start.pass));
@@ -110,6 +118,7 @@ void Checkpoints::savePass(int pass, const ThresholdConfig* threshold) {
   for (const fs::path& folder : interruptedFoldersUpTo(saveDir_, pass + 1)) {
     removeCheckpoint(folder);
     std::erase(own_, folder);
+    markLatest(saveDir_, passFolder(saveDir_, pass));
   }
 }
 
@@ -136,6 +145,7 @@ void Checkpoints::save(const fs::path& folder, const ThresholdConfig* threshold)
   if (threshold != nullptr) writeFile(staged.path() / kThresholdFile, thresholdText(*threshold));
   writeFile(staged.path() / kDoneFile, versionText());
   staged.commit();
+  markLatest(saveDir_, folder);
 
   if (latest() == folder) return;
   trustLatest();

@@ -8,9 +8,11 @@
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
 #include "trainer/config_file.h"
+#include "trainer/file_flags.h"
 #include "trainer/flag_parser.h"
 #include "trainer/flags.h"
 #include "trainer/pass_folder.h"
+#include "trainer/protected_files.h"
 #include "trainer/word_vectors.h"
 #include "utils/atomic_write.h"
 #include "utils/error.h"
@@ -64,11 +66,9 @@ void exportVectors(std::span<const std::string> words, const Host& host) {
       parseOperands(words.first(operandCount), 2, 2, "export_vectors MODEL OUT.txt [FLAGS]");
   parseFlags(words.subspan(operandCount), flagNames(), {});
   const Options options = readTrainFlags({});
-  const std::string& model = operands[0];
+  const std::string model = findModel(operands[0]);
   const std::string& output = operands[1];
-  std::error_code absent;
-  require(!fs::equivalent(output, model, absent) && !output.ends_with(".gz"),
-          "cannot write the vectors to {}; expected a plain text file that is not the model",
+  require(!output.ends_with(".gz"), "cannot write the vectors to {}; expected a plain text file",
           output);
 
   StoredModel::open(model);  // what is no model must not run as a config
@@ -76,6 +76,8 @@ void exportVectors(std::span<const std::string> words, const Host& host) {
                         options.argumentsForConfig(), DataUse::None, host);
   file.warnIfIgnored(options.configArguments);
   const TrainerConfig& config = file.config();
+  protectModelSources(output, model, config);
+  requireApart(output, FLAGS_dict_file, "the dictionary");
   const std::string name = findEmbedding(config.model_config(), FLAGS_embedding);
   const std::vector<std::string> vocabulary = wordsOfRows(
       config, name, FLAGS_dict_file.empty() ? configuredDictionary(config, name) : FLAGS_dict_file);
@@ -87,7 +89,7 @@ void exportVectors(std::span<const std::string> words, const Host& host) {
 }
 
 std::string describeExportFlags() {
-  return "\n  MODEL  A model file or a pass folder\n\n" + describeFlags(flagNames());
+  return "\n  MODEL  A model file, a pass folder or a save folder\n\n" + describeFlags(flagNames());
 }
 
 }  // namespace paddle

@@ -8,6 +8,7 @@
 
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
+#include "trainer/class_heads.h"
 #include "trainer/grown_parameters.h"
 #include "trainer/starting_point.h"
 #include "trainer/word_vectors.h"
@@ -148,6 +149,7 @@ LoadedRows loadInitialModel(NeuralNetwork& network, const TrainerConfig& setting
     loaded[parameter->name()] = parameter->shape().rows();
     whole.push_back(parameter->name());
   }
+  requireHeadsFit(settings, path, loaded);
   logNames("Loaded", whole);
   loaded.merge(grown.load(*model));
   logNames("Not loaded, but replaced by new values", replaced);

@@ -28,7 +28,7 @@ std::optional<std::filesystem::path> modelNamedByFlags(const Options& options) {
       options.saveDir.empty() ? TrainerConfig().save_dir() : options.saveDir;
   if (const auto latest = options.resume ? latestCheckpoint(saveDir) : std::nullopt)
     return latest->folder;
-  if (!options.initModelPath.value_or("").empty()) return *options.initModelPath;
+  if (!options.initModelPath.value_or("").empty()) return findModel(*options.initModelPath);
   if (!options.startPass) return std::nullopt;
   return folderToResume(saveDir, *options.startPass);
 }
@@ -61,6 +61,7 @@ Job combine(const Options& options, const ConfigFile& file, Console& console) {
   if (options.initModelPath && (!options.initModelPath->empty() || job.startPass > 0)) {
     job.initModelPath = *options.initModelPath;
   }
+  job.initModelPath = findModel(job.initModelPath);
   require(!job.saveDir.empty(), "{}: save_dir is empty", file.placeOf("save_dir"));
   require(job.startPass >= 0, "{}: start_pass is {}; expected 0 or more",
           file.placeOf("start_pass"), job.startPass);

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "parameter/state_file.h"
+#include "utils/atomic_write.h"
 #include "utils/error.h"
 #include "utils/files.h"
 #include "utils/logging.h"
@@ -60,7 +61,40 @@ int64_t batchesIn(const fs::path& folder) {
   return fs::exists(state) ? StateReader(state).readInteger("report/batches") : 0;
 }
 
+std::vector<Checkpoint> furthestFirst(const fs::path& saveDir) {
+  std::vector<Checkpoint> all;
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(saveDir, absent)) {
+    if (std::optional<Checkpoint> one = readName(entry)) all.push_back(*std::move(one));
+  }
+  std::ranges::sort(all, std::greater(),
+                    [](const auto& one) { return std::pair(one.point.pass, one.order); });
+  // A run that was continued after an interruption may have saved more parts of that pass.
+  const bool isOutrun = all.size() > 1 && all[0].order == kInterrupted && all[1].order > 0 &&
+                        all[1].point.pass == all[0].point.pass &&
+                        batchesIn(all[1].point.folder) > batchesIn(all[0].point.folder);
+  if (isOutrun) std::swap(all[0], all[1]);
+  return all;
+}
+
+std::string readNameIn(const fs::path& file) {
+  std::string name = readFile(file, PATH_MAX);
+  name.erase(name.find_last_not_of("\r\n") + 1);
+  return name;
+}
+
+std::optional<Checkpoint> readMark(const fs::path& saveDir) {
+  std::error_code absent;
+  if (!fs::exists(saveDir / kResumeFile, absent)) return std::nullopt;
+  return readName(saveDir / readNameIn(saveDir / kResumeFile));
+}
+
 }  // namespace
+
+fs::path findModel(const fs::path& given) {
+  std::error_code absent;
+  return !given.empty() && fs::exists(given / kBestFile, absent) ? given / kBestFile : given;
+}
 
 fs::path passFolder(const fs::path& saveDir, int pass) {
   return saveDir / fmt::format("pass-{:05d}", pass);
@@ -99,20 +133,23 @@ std::optional<fs::path> folderToResume(const fs::path& saveDir, int pass) {
   throw Error(message);
 }
 
+std::optional<SavedPoint> furthestCheckpoint(const fs::path& saveDir) {
+  const std::vector<Checkpoint> all = furthestFirst(saveDir);
+  return all.empty() ? std::nullopt : std::optional(all.front().point);
+}
+
 std::optional<SavedPoint> latestCheckpoint(const fs::path& saveDir) {
-  std::vector<Checkpoint> all;
-  std::error_code absent;
-  for (const fs::directory_entry& entry : fs::directory_iterator(saveDir, absent)) {
-    if (std::optional<Checkpoint> one = readName(entry)) all.push_back(*std::move(one));
-  }
+  const std::vector<Checkpoint> all = furthestFirst(saveDir);
   if (all.empty()) return std::nullopt;
-  std::ranges::sort(all, std::greater(),
-                    [](const auto& one) { return std::pair(one.point.pass, one.order); });
-  // A run that was continued after an interruption may have saved more parts of that pass.
-  const bool isOutrun = all.size() > 1 && all[0].order == kInterrupted && all[1].order > 0 &&
-                        all[1].point.pass == all[0].point.pass &&
-                        batchesIn(all[1].point.folder) > batchesIn(all[0].point.folder);
-  const Checkpoint& latest = all[isOutrun ? 1 : 0];
+  const Checkpoint& latest = all.front();
+  if (const auto marked = readMark(saveDir);
+      marked && marked->point.folder != latest.point.folder) {
+    warnOnce(fmt::format(
+        "{} is further than {}, but from an earlier run; --start_pass={} in place of --resume "
+        "continues that",
+        latest.point.folder.string(), marked->point.folder.string(), latest.point.pass));
+    return marked->point;
+  }
 
   const Checkpoint& newest = *std::ranges::max_element(all, {}, &Checkpoint::written);
   if (newest.written - latest.written > std::chrono::seconds(1)) {
@@ -124,6 +161,18 @@ std::optional<SavedPoint> latestCheckpoint(const fs::path& saveDir) {
   return latest.point;
 }
 
+void markLatest(const fs::path& saveDir, const fs::path& folder) {
+  const std::optional<SavedPoint> furthest = furthestCheckpoint(saveDir);
+  if (furthest && furthest->folder.filename() != folder.filename()) {
+    writeAtomically(saveDir / kResumeFile, [&](const fs::path& staging) {
+      writeFile(staging, folder.filename().string() + "\n");
+    });
+  } else {
+    std::error_code absent;
+    fs::remove(saveDir / kResumeFile, absent);
+  }
+}
+
 std::vector<fs::path> interruptedFoldersUpTo(const fs::path& saveDir, int lastPass) {
   std::vector<fs::path> folders;
   for (const auto& [pass, folder] : numberedFolders(saveDir, "pass-", "-interrupted")) {
@@ -133,9 +182,7 @@ std::vector<fs::path> interruptedFoldersUpTo(const fs::path& saveDir, int lastPa
 }
 
 std::string savedConfigPath(const fs::path& folder) {
-  std::string name = readFile(folder / kConfigNameFile, PATH_MAX);
-  name.erase(name.find_last_not_of("\r\n") + 1);
-  return folder / name;
+  return folder / readNameIn(folder / kConfigNameFile);
 }
 
 }  // namespace paddle

@@ -15,6 +15,11 @@ inline constexpr const char* kStateFile = "trainer.state";
 inline constexpr const char* kThresholdFile = "decision.threshold";
 /// Beside the folders.
 inline constexpr const char* kBestFile = "best.paddle";
+/// Names the checkpoint that was saved last, while an earlier run's are further than that.
+inline constexpr const char* kResumeFile = "resume.checkpoint";
+
+/// A save folder stands for its best model. Any other path is itself.
+std::filesystem::path findModel(const std::filesystem::path& given);
 
 std::filesystem::path passFolder(const std::filesystem::path& saveDir, int pass);
 /// For the saves inside a pass, which count from 1.
@@ -35,7 +40,11 @@ struct SavedPoint {
 };
 
 /// Of the whole checkpoints in `saveDir`, the one that training had come furthest in.
+std::optional<SavedPoint> furthestCheckpoint(const std::filesystem::path& saveDir);
+/// The furthest checkpoint of the run that saved last.
 std::optional<SavedPoint> latestCheckpoint(const std::filesystem::path& saveDir);
+/// Sees to it that `folder`, which has just been saved, is the latest.
+void markLatest(const std::filesystem::path& saveDir, const std::filesystem::path& folder);
 
 /// The interrupted folders of the passes up to and including `lastPass`.
 std::vector<std::filesystem::path> interruptedFoldersUpTo(const std::filesystem::path& saveDir,

@@ -8,11 +8,13 @@
 #include <cmath>
 #include <map>
 
+#include "gserver/dataproviders/columns/fitted_file.h"
 #include "gserver/machines/layer_names.h"
 #include "gserver/machines/neural_network.h"
 #include "trainer/pass_folder.h"
 #include "utils/error.h"
 #include "utils/files.h"
+#include "utils/logging.h"
 
 namespace paddle {
 namespace {
@@ -82,7 +84,7 @@ std::vector<bool> answersOf(const Argument& label, int64_t columns) {
 
 }  // namespace
 
-Threshold::Threshold(ThresholdConfig config, NeuralNetwork& network)
+Threshold::Threshold(ThresholdConfig config, NeuralNetwork& network, const DataConfig& data)
     : config_(std::move(config)), network_(network) {
   checkShare("value", config_.value());
   checkShare("precision", config_.precision());
@@ -101,6 +103,19 @@ Threshold::Threshold(ThresholdConfig config, NeuralNetwork& network)
           config_.layer(), size);
   network.keepLayerOutput(config_.layer());
   network.keepLayerOutput(label_);
+  nameClass(data);
+}
+
+void Threshold::nameClass(const DataConfig& data) {
+  const FittedSlot* label = findSlot(data.fitted(), label_);
+  if (label == nullptr || label->token_size() != 2 || label->slot().type() == "labels") return;
+  aboutClass_ = fmt::format(" for class '{}'", label->token(1));
+  if (label->slot().has_positive() || label->count_size() != 2) return;
+  if (label->count(1) <= label->count(0)) return;
+  warnOnce(fmt::format(
+      "the decision threshold is for '{}', which is the commoner class; for '{}', make that the "
+      "`positive` of slot '{}'",
+      label->token(1), label->token(0), label_));
 }
 
 bool Threshold::isChosen() const {
@@ -174,8 +189,9 @@ void Threshold::finishValidation() {
   } else {
     const Outcome outcome = isChosen() ? choose() : outcomeOf(config_.value(), accepted_);
     config_.set_value(outcome.threshold);
-    LOG(INFO) << fmt::format(" Decision threshold={:g} precision={:g} recall={:g} F1={:g}",
-                             outcome.threshold, outcome.precision, outcome.recall, outcome.f1);
+    LOG(INFO) << fmt::format(" Decision threshold={:g} precision={:g} recall={:g} F1={:g}{}",
+                             outcome.threshold, outcome.precision, outcome.recall, outcome.f1,
+                             aboutClass_);
   }
   bins_.clear();
   all_ = accepted_ = {};

@@ -16,7 +16,7 @@ class NeuralNetwork;
 class Threshold {
  public:
   /// An Error unless the network gives probabilities of two classes, or of several labels.
-  Threshold(ThresholdConfig config, NeuralNetwork& network);
+  Threshold(ThresholdConfig config, NeuralNetwork& network, const DataConfig& data);
 
   bool isChosen() const;
   /// Counts the rows of the network's last forward.
@@ -36,6 +36,7 @@ class Threshold {
     double threshold, precision, recall, f1;
   };
 
+  void nameClass(const DataConfig& data);
   Outcome outcomeOf(double threshold, const Counts& accepted) const;
   /// From the highest threshold down.
   std::vector<Outcome> candidates() const;
@@ -44,6 +45,8 @@ class Threshold {
   ThresholdConfig config_;
   NeuralNetwork& network_;
   std::string label_;
+  /// For the log: which of two classes the threshold is for, if they have names.
+  std::string aboutClass_;
   /// Of two classes' columns only the second counts; of several labels', all do.
   bool readsAllColumns_ = false;
   /// By the leading bits of the probability, so that memory does not grow with the rows.

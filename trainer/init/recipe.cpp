@@ -1,12 +1,16 @@
 #include "trainer/init/recipe.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "gserver/dataproviders/columns/classes.h"
 #include "gserver/dataproviders/columns/tokenizer.h"
 #include "trainer/quoting.h"
+#include "utils/logging.h"
 
 namespace paddle::init {
 namespace {
@@ -16,6 +20,7 @@ constexpr int64_t kFewestRowsToJudge = 20;
 constexpr int64_t kMostPlainCategories = 200;
 constexpr int64_t kMostNumberedClasses = 20;
 constexpr double kRareShare = 0.1;
+constexpr double kBalancedShare = 0.4;
 
 enum class Use { Numbers, Skewed, Categories, Ids, Month, Words, Characters, List, Features, None };
 
@@ -33,6 +38,21 @@ bool isNumeric(const ColumnFacts& column) { return column.has(column.numbers.cou
 bool isWhole(const ColumnFacts& column) { return column.numbers.whole == column.numbers.count; }
 
 bool holdsLists(const ColumnFacts& column) { return column.has(column.lists, 0.1); }
+
+/// Warns of a column that is mostly numbers and yet cannot be read as such, and returns why.
+std::optional<std::string> warnIfNearlyNumeric(const ColumnFacts& column) {
+  if (isNumeric(column) || column.nonNumber.empty() || column.has(column.dates, 0.5) ||
+      holdsLists(column) || !column.has(column.numbers.count + column.amounts, 0.6)) {
+    return std::nullopt;
+  }
+  std::string reason =
+      fmt::format("it looks numeric, but {:.0f}% of its cells, such as {}, are not plain numbers",
+                  100 * (1 - double(column.numbers.count) / double(column.present)),
+                  inQuotes(column.nonNumber));
+  warnOnce(fmt::format("column {} is not read as numbers: {}. Correct or empty those cells",
+                       inQuotes(column.name), reason));
+  return reason;
+}
 
 std::pair<Use, const char*> useOfValues(const ColumnFacts& column) {
   if (column.counted >= kFewestRowsToJudge && column.hasDistinct(0.9)) {
@@ -134,12 +154,14 @@ int64_t addInputs(const Survey& survey, size_t target, Recipe& recipe) {
     // Beside their features, such lines have only a query, a weight or a tag.
     if ((survey.format == "libsvm" || survey.format == "vw") && column.features == 0) continue;
     const auto [use, reason] = useOf(column);
+    const std::optional<std::string> doubt = warnIfNearlyNumeric(column);
     if (use == Use::None) {
-      recipe.leftOut.emplace_back(column.name, reason);
+      recipe.leftOut.emplace_back(column.name, doubt.value_or(reason));
       continue;
     }
     SlotRecipe& slot = slots.try_emplace(use, slotFor(use, survey.rows)).first->second;
     slot.columns.push_back(column.name);
+    if (doubt) slot.comment += fmt::format(" Check {}: {}.", inQuotes(column.name), *doubt);
     if (use == Use::Ids && commonestCount(column) >= kPlenty) set(slot, {"min_count", "3"});
     if (use != Use::Numbers && use != Use::Skewed) continue;
     if (column.missing > 0) set(slot, {"mark_missing", "true"});
@@ -160,6 +182,21 @@ bool joinsLabelsByCommas(const ColumnFacts& target) {
   return !isNumeric(target) && joined * 10 > target.counted;
 }
 
+/// A label slot takes a word such as None or NA for a class. Among numbers it is a missing one.
+bool hasUnlabelledRows(const ColumnFacts& target) {
+  return target.missing > target.empty && target.distinct() > 1 &&
+         target.has(target.numbers.count, 1);
+}
+
+std::string listOfClasses(const ColumnFacts& target) {
+  std::set<std::string> distinct;
+  for (const auto& [value, count] : target.counts) distinct.emplace(plainClassName(value));
+  std::vector<std::string> names(distinct.begin(), distinct.end());
+  sortClasses(names);
+  for (std::string& name : names) name = inQuotes(name);
+  return fmt::format("[{}]", fmt::join(names, ", "));
+}
+
 Task taskOf(const ColumnFacts& target, const std::string& asked) {
   if (asked == "regression") {
     require(isNumeric(target), "it is not made of numbers, which a regression needs");
@@ -172,9 +209,8 @@ Task taskOf(const ColumnFacts& target, const std::string& asked) {
   if (asked.empty() && isNumeric(target) && !isFew) return Task::Regression;
   require(target.counted < kFewestRowsToJudge || !target.hasDistinct(0.9),
           "nearly every row has a value of its own; expected classes, or numbers");
-  // A label slot takes a word such as None or NA for a class.
-  return target.distinct() == 2 && target.missing == target.empty ? Task::TwoClasses
-                                                                  : Task::Classes;
+  const bool isNaAClass = target.missing > target.empty && !hasUnlabelledRows(target);
+  return target.distinct() == 2 && !isNaAClass ? Task::TwoClasses : Task::Classes;
 }
 
 void describeClasses(const ColumnFacts& target, Recipe& recipe) {
@@ -192,7 +228,7 @@ void describeClasses(const ColumnFacts& target, Recipe& recipe) {
   }
   const auto isYesOrNo = [](const auto& entry) { return yesOrNo(entry.first).has_value(); };
   const bool isPlain = std::ranges::all_of(target.counts, isYesOrNo);
-  if (!isPlain && name.size() < 100)
+  if (!isPlain && share < kBalancedShare && name.size() < 100)
     recipe.answer.settings.emplace_back("positive", inQuotes(name));
   recipe.choosesThreshold = share < kRareShare && (!isPlain || yesOrNo(name) == 1);
 }
@@ -201,6 +237,7 @@ void describeClasses(const ColumnFacts& target, Recipe& recipe) {
 int64_t addAnswer(const ColumnFacts& target, const std::string& task, Recipe& recipe) {
   require(target.distinct() + (target.missing > target.empty ? 1 : 0) > 1 || target.lists > 0,
           "it has no two different values, so there is nothing to predict");
+  const std::optional<std::string> doubt = warnIfNearlyNumeric(target);
   recipe.task = taskOf(target, task);
   if (recipe.task == Task::Labels) {
     recipe.answer = {"labels", "labels", {target.name}, {}, "Any number of labels in a cell."};
@@ -215,7 +252,10 @@ int64_t addAnswer(const ColumnFacts& target, const std::string& task, Recipe& re
   require(target.counted > 0, "it holds lists; expected --task=labels");
   recipe.answer = {"label", "label", {target.name}};
   describeClasses(target, recipe);
-  return target.empty;
+  if (doubt) recipe.answer.comment += fmt::format(" Check the column: {}.", *doubt);
+  if (!hasUnlabelledRows(target)) return target.empty;
+  recipe.answer.settings.emplace_back("classes", listOfClasses(target));
+  return target.missing;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "trainer/init/survey.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include "gserver/dataproviders/columns/cells.h"
@@ -30,6 +31,15 @@ bool isDate(std::string_view text, Dialect dialect) {
   }
 }
 
+bool isAmount(std::string_view text) {
+  const size_t first = text.find_first_of("0123456789");
+  if (first == std::string_view::npos) return false;
+  const std::string_view digits = text.substr(first, text.find_last_of("0123456789") + 1 - first);
+  return digits.find_first_not_of("0123456789.,") == std::string_view::npos &&
+         std::ranges::count(digits, '.') <= 2 && text.size() - digits.size() <= 4 &&
+         std::ranges::none_of(text, [](unsigned char byte) { return std::isalpha(byte) != 0; });
+}
+
 void addList(const RecordBlock& block, const Cell& cell, ColumnFacts& column) {
   const auto isNumber = [&](auto item) { return tryNumber(item, block.dialect).has_value(); };
   const int64_t width = cell.end - cell.begin;
@@ -54,6 +64,8 @@ void addText(std::string_view text, const Dialect& dialect, ColumnFacts& column)
       ++column.zeroPadded;
     return;
   }
+  if (isAmount(text)) ++column.amounts;
+  if (column.nonNumber.empty() && text.size() <= kLongestCounted) column.nonNumber = text;
   const int64_t failures = column.present - column.numbers.count - column.dates;
   if (failures <= kFailuresToGiveUp + column.dates / 10 && isDate(text, dialect)) {
     ++column.dates;

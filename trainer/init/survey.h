@@ -46,6 +46,9 @@ struct ColumnFacts {
 
   NumberFacts numbers;
   int64_t zeroPadded = 0;  ///< such as 00417
+  int64_t amounts = 0;     ///< no numbers, but for their marks: $12.50 or 45%
+  /// The first short text that is no number.
+  std::string nonNumber;
   int64_t dates = 0;
   int64_t isoDates = 0;
   int64_t words = 0;

@@ -31,11 +31,9 @@ std::vector<std::string> withSharedFlags(std::vector<std::string> names) {
   return names;
 }
 
-fs::path findModel() {
+fs::path givenModel() {
   require(!FLAGS_model.empty(), "--model is missing; expected a model file or a pass folder");
-  const fs::path given = FLAGS_model;
-  std::error_code absent;
-  return fs::exists(given / kBestFile, absent) ? given / kBestFile : given;
+  return findModel(FLAGS_model);
 }
 
 }  // namespace
@@ -44,7 +42,7 @@ ModelUse::ModelUse(std::span<const std::string> words, std::vector<std::string> 
                    const Host& host)
     : flags_(words, withSharedFlags(std::move(more))),
       options_(readTrainFlags({})),
-      path_(findModel()) {
+      path_(givenModel()) {
   require(FLAGS_batch_size >= 0, "--batch_size is {}; expected 1 or more", FLAGS_batch_size);
   if (flags_.inputs.empty()) {
     require(!isGiven("input") && isatty(STDIN_FILENO) == 0,

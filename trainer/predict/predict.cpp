@@ -3,6 +3,7 @@
 #include <gflags/gflags.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <climits>
@@ -13,8 +14,10 @@
 #include "trainer/flags.h"
 #include "trainer/predict/commands.h"
 #include "trainer/predict/record_job.h"
+#include "trainer/protected_files.h"
 #include "utils/atomic_write.h"
 #include "utils/error.h"
+#include "utils/logging.h"
 
 DEFINE_string(output_format, "", "csv, jsonl or npy; else the output's extension tells, or csv");
 DEFINE_string(keep, "", "a,b: columns of the input to copy to the output; * is all");
@@ -51,12 +54,7 @@ Wishes readWishes(const ModelUse& use) {
 
 void protectSources(const ModelUse& use) {
   const std::string& output = FLAGS_output;
-  requireApart(output, use.path(), "the model");
-  requireApart(output, use.path() / fs::path(output).filename(), "a part of the model");
   requireApart(output, FLAGS_config, "the config");
-  for (const std::string& name : use.config().data_config().file_names()) {
-    requireApart(output, name, "the model's training data");
-  }
   if (use.readsColumns()) {
     for (const InputFile& file : findInputFiles(use.inputs())) {
       requireApart(output, file.path, "an input");
@@ -65,6 +63,20 @@ void protectSources(const ModelUse& use) {
   for (const std::string& input : use.inputs()) {
     requireApart(output, input, "an input");
     requireApart(output, input.substr(input.find('=') + 1), "an input");
+  }
+  protectModelSources(output, use.path(), use.config());
+}
+
+/// The last `resultCount` fields keep their names. A copied column gives way to them.
+void renameKeptColumns(std::vector<Field>& fields, size_t resultCount) {
+  const std::span results = std::span(fields).last(resultCount);
+  for (Field& kept : std::span(fields).first(fields.size() - resultCount)) {
+    if (std::ranges::count(results, kept.name, &Field::name) == 0) continue;
+    std::string name = kept.name;
+    while (std::ranges::count(fields, name, &Field::name) > 0) name.insert(0, "input_");
+    warnOnce(fmt::format("the column '{}' is kept as '{}', since a result has its name", kept.name,
+                         name));
+    kept.name = std::move(name);
   }
 }
 
@@ -169,6 +181,7 @@ void run(std::span<const std::string> words, const Host& host) {
                                      : kRowsInBatch);
   writeOutput([&](std::FILE* stream) {
     const MakeWriter make = [&](std::vector<Field> fields) {
+      renameKeptColumns(fields, predictor.fields().size());
       return makeWriter(format, std::move(fields), stream);
     };
     if (use.readsColumns()) return predictRecords(use, predictor, FLAGS_keep, batchSize, make);

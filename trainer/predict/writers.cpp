@@ -139,8 +139,9 @@ class JsonWriter final : public BufferedWriter {
  public:
   JsonWriter(std::vector<Field> fields, std::FILE* stream)
       : BufferedWriter(std::move(fields), stream) {
-    for (const Field& field : fields_) keys_.push_back(inQuotes(field.name));
+    std::ranges::transform(fields_, std::back_inserter(keys_), &Field::name);
     requireDistinct(keys_);
+    for (std::string& key : keys_) key = inQuotes(key);
   }
 
   void text(std::string_view value) override { begin() += inQuotes(value); }

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "gserver/dataproviders/columns/tokenizer.h"
 #include "trainer/report/metrics_file.h"
 #include "utils/atomic_write.h"
 #include "utils/error.h"
 #include "utils/files.h"
+#include "utils/logging.h"
 
 namespace paddle {
 namespace fs = std::filesystem;
@@ -58,7 +60,35 @@ fs::path metricsOf(const fs::path& run) {
   return path;
 }
 
+bool isOwnPage(const fs::path& path) {
+  const std::string_view head = kTemplate.substr(0, kTemplate.find("<style>"));
+  std::string found(head.size(), ' ');
+  File::open(path).read(std::as_writable_bytes(std::span(found)));
+  return found == head;
+}
+
+bool mayReplace(const fs::path& path) {
+  std::error_code absent;
+  if (!fs::is_regular_file(path, absent) || fs::is_empty(path, absent)) return true;
+  const std::string extension = toLowerCase(path.extension().string());
+  return extension == ".html" || extension == ".htm" || isOwnPage(path);
+}
+
 }  // namespace
+
+void setAsideForeignPage(const fs::path& path) {
+  std::error_code absent;
+  if (!fs::is_regular_file(path, absent) || isOwnPage(path)) return;
+  fs::path aside = path;
+  for (int number = 1; fs::exists(fs::symlink_status(aside, absent)); ++number) {
+    aside = fs::path(path).replace_extension(fmt::format("{}.html", number));
+  }
+  std::error_code failure;
+  fs::rename(path, aside, failure);
+  require(!failure, "cannot move {} out of the way: {}", path.string(), failure.message());
+  warnOnce(
+      fmt::format("{} was not a run's report, so it is now {}", path.string(), aside.string()));
+}
 
 void writePage(const std::vector<fs::path>& metrics, const fs::path& output) {
   std::string runs;
@@ -91,12 +121,10 @@ std::string reportOnRuns(std::span<const std::string> words) {
           kMostRuns);
   if (output.empty()) {
     output = metrics.size() == 1 ? metrics.front().parent_path() / kPageFile : "comparison.html";
+    setAsideForeignPage(output);
   }
-  for (const fs::path& path : metrics) {
-    std::error_code absent;
-    require(!fs::equivalent(output, path, absent),
-            "{} holds the figures of a run; expected another file for the output", output.string());
-  }
+  require(mayReplace(output), "{} exists and is no HTML page; expected another file for the output",
+          output.string());
   writePage(metrics, output);
   return fmt::format("Wrote {}\n", output.string());
 }

@@ -13,6 +13,9 @@ inline constexpr const char* kPageFile = "report.html";
 void writePage(const std::vector<std::filesystem::path>& metrics,
                const std::filesystem::path& output);
 
+/// Renames the file, with a warning, unless it is a page that `writePage` wrote.
+void setAsideForeignPage(const std::filesystem::path& path);
+
 /// `paddle report`, for the words that follow it. Returns what it prints.
 std::string reportOnRuns(std::span<const std::string> words);
 

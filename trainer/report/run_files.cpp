@@ -33,6 +33,7 @@ void append(const fs::path& path, const std::string& bytes) {
 }
 
 void removeEventsAndPage(const fs::path& folder) {
+  setAsideForeignPage(folder / kPageFile);
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
     const bool isEvents = name.starts_with(kEventsPrefix) && name.ends_with(kEventsSuffix);
@@ -94,7 +95,10 @@ void RunFiles::add(const Figures& figures) const {
 }
 
 void RunFiles::writePage() const {
-  attempt([&] { paddle::writePage({folder_ / kMetricsFile}, folder_ / kPageFile); });
+  attempt([&] {
+    setAsideForeignPage(folder_ / kPageFile);
+    paddle::writePage({folder_ / kMetricsFile}, folder_ / kPageFile);
+  });
 }
 
 }  // namespace paddle

@@ -85,9 +85,9 @@ def train_on_text(paddle, run, more="", data="old.csv", rate=0.1, fails=False):
     return paddle.fail(*words) if fails else paddle.succeed(*words).stderr
 
 
-def exported(paddle, model):
-    paddle.succeed("export_vectors", model, "out.txt")
-    header, *rows = map(str.split, (paddle.folder / "out.txt").read_text().splitlines())
+def exported(paddle, model, output="out.txt"):
+    paddle.succeed("export_vectors", model, output)
+    header, *rows = map(str.split, (paddle.folder / output).read_text().splitlines())
     assert header == [str(len(rows)), "3"]
     return {word: [float(value) for value in values] for word, *values in rows}
 
@@ -115,7 +115,7 @@ def test_word_vectors_are_loaded_frozen_and_written_back(paddle):
     vectors = exported(paddle, "run/best.paddle")
     assert vectors["the"] == [1, 2, 3] and vectors["cat"] == [-0.5, 0.001, 0.25]
     log = train_on_text(paddle, "again", "word_vectors('table', 'out.txt', freeze=True)")
-    assert "(100.0%)" in log and exported(paddle, "again/pass-00000") == vectors
+    assert "(100.0%)" in log and exported(paddle, "again/pass-00000", "again.txt") == vectors
 
 
 def test_a_text_config_loads_vectors_by_a_dictionary(project):
