@@ -19,8 +19,8 @@ constexpr int64_t kMostOnPage = 2000;
 
 double numberOf(const Json& value) { return value.is_null() ? NAN : value.get<double>(); }
 
-Record recordOf(const Json& fields, const std::string& line) {
-  Record record{line, {fields.at("type").get<std::string>()}};
+MetricsRecord recordOf(const Json& fields, const std::string& line) {
+  MetricsRecord record{line, {fields.at("type").get<std::string>()}};
   Figures& figures = record.figures;
   figures.moment = {.pass = fields.at("pass").get<int>(),
                     .step = fields.at("step").get<int64_t>(),
@@ -36,7 +36,7 @@ Record recordOf(const Json& fields, const std::string& line) {
   return record;
 }
 
-void addLine(const std::string& line, std::vector<Record>& records) {
+void addLine(const std::string& line, std::vector<MetricsRecord>& records) {
   // The parser lets a byte-order mark and a zero pass, and a browser would not.
   if (!line.starts_with('{') || line.find('\0') != std::string::npos) return;
   try {
@@ -57,14 +57,14 @@ void addLine(const std::string& line, std::vector<Record>& records) {
 
 }  // namespace
 
-bool Record::hasFigures() const {
+bool MetricsRecord::hasFigures() const {
   const std::string& type = figures.type;
   return type == "batches" || type == "training" || type == "validation" || type == "test";
 }
 
-std::vector<Record> readMetrics(const std::filesystem::path& path) {
+std::vector<MetricsRecord> readMetrics(const std::filesystem::path& path) {
   std::istringstream lines(readFile(path, kLargestFile));
-  std::vector<Record> records;
+  std::vector<MetricsRecord> records;
   inContext(path.string(), [&] {
     for (std::string line; std::getline(lines, line);) addLine(line, records);
     require(!records.empty(), "it has no record of a run; expected what `paddle train` writes");
@@ -72,17 +72,17 @@ std::vector<Record> readMetrics(const std::filesystem::path& path) {
   return records;
 }
 
-std::string runForPage(const std::string& name, const std::vector<Record>& records) {
+std::string runForPage(const std::string& name, const std::vector<MetricsRecord>& records) {
   std::map<std::string, int64_t> counts;
   std::optional<Moment> best;
-  for (const Record& record : records) {
+  for (const MetricsRecord& record : records) {
     ++counts[record.figures.type];
     if (record.figures.type == "best") best = record.figures.moment;
   }
 
   std::map<std::string, int64_t> seen;
   std::string kept;
-  for (const Record& record : records) {
+  for (const MetricsRecord& record : records) {
     const std::string& type = record.figures.type;
     const int64_t index = seen[type]++;
     const bool isOfBest = best && record.figures.moment.position() == best->position();

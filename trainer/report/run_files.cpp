@@ -53,18 +53,18 @@ void attempt(const std::function<void()>& action) {
 
 std::optional<Moment> RunFiles::open(const Moment& start, bool continues) {
   const fs::path metrics = folder_ / kMetricsFile;
-  std::vector<Record> kept;
+  std::vector<MetricsRecord> kept;
   attempt([&] {
     if (continues && fs::exists(metrics)) kept = readMetrics(metrics);
   });
-  std::erase_if(kept, [&](const Record& record) {
+  std::erase_if(kept, [&](const MetricsRecord& record) {
     return record.figures.type == "end" || record.figures.moment.position() > start.position();
   });
 
   std::string lines;
   std::string events = firstEvent(start.time);
   Moment reached;
-  for (const Record& record : kept) {
+  for (const MetricsRecord& record : kept) {
     lines += record.line + "\n";
     reached.seconds = std::max(reached.seconds, record.figures.moment.seconds);
     if (!record.hasFigures()) continue;
