@@ -33,6 +33,7 @@ void append(const fs::path& path, const std::string& bytes) {
 }
 
 void removeEventsAndPage(const fs::path& folder) {
+  setAsideForeignPage(folder / kPageFile);
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
     const bool isEvents = name.starts_with(kEventsPrefix) && name.ends_with(kEventsSuffix);
@@ -52,18 +53,18 @@ void attempt(const std::function<void()>& action) {
 
 std::optional<Moment> RunFiles::open(const Moment& start, bool continues) {
   const fs::path metrics = folder_ / kMetricsFile;
-  std::vector<Record> kept;
+  std::vector<MetricsRecord> kept;
   attempt([&] {
     if (continues && fs::exists(metrics)) kept = readMetrics(metrics);
   });
-  std::erase_if(kept, [&](const Record& record) {
+  std::erase_if(kept, [&](const MetricsRecord& record) {
     return record.figures.type == "end" || record.figures.moment.position() > start.position();
   });
 
   std::string lines;
   std::string events = firstEvent(start.time);
   Moment reached;
-  for (const Record& record : kept) {
+  for (const MetricsRecord& record : kept) {
     lines += record.line + "\n";
     reached.seconds = std::max(reached.seconds, record.figures.moment.seconds);
     if (!record.hasFigures()) continue;
@@ -94,7 +95,10 @@ void RunFiles::add(const Figures& figures) const {
 }
 
 void RunFiles::writePage() const {
-  attempt([&] { paddle::writePage({folder_ / kMetricsFile}, folder_ / kPageFile); });
+  attempt([&] {
+    setAsideForeignPage(folder_ / kPageFile);
+    paddle::writePage({folder_ / kMetricsFile}, folder_ / kPageFile);
+  });
 }
 
 }  // namespace paddle
