@@ -10,6 +10,8 @@ foreach(folder utils math parameter gserver trainer)
   target_compile_options(${folder}_test PRIVATE -O0)  # compiles in a third of the time
   target_compile_definitions(${folder}_test PRIVATE UNITTEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1)
+  # As the paddle command sets it; by default idle threads spin for long on a busy machine.
+  set_tests_properties(${folder} PROPERTIES ENVIRONMENT GOMP_SPINCOUNT=3000)
   add_dependencies(unit_tests ${folder}_test)
 endforeach()
 

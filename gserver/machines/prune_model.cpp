@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -99,8 +100,8 @@ ModelConfig pruneModel(const ModelConfig& model, const std::vector<std::string>&
 
 std::string exposeLayer(ModelConfig& model, std::string layer) {
   const std::vector<int> around = LayerOwners(model).around(layer);
-  for (auto index = around.rbegin(); index != around.rend(); ++index) {
-    SubModelConfig& group = *model.mutable_sub_models(*index);
+  for (const int index : std::views::reverse(around)) {
+    SubModelConfig& group = *model.mutable_sub_models(index);
     if (!isGroup(group)) break;
     const auto known = std::ranges::find(group.out_links(), layer, &LinkConfig::layer_name);
     if (known != group.out_links().end()) {

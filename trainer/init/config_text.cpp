@@ -37,7 +37,9 @@ std::string wrapped(const std::string& indent, const std::string& open, const Wo
   for (const std::string& word : words) {
     const bool breaks = width + word.size() + 2 > kLineWidth;
     width = (breaks ? indent.size() + 3 : width) + word.size() + 2;
-    text += (breaks ? "\n" + indent + "    " : " ") + word + (&word == &words.back() ? "" : ",");
+    text += breaks ? fmt::format("\n{}    ", indent) : " ";
+    text += word;
+    if (&word != &words.back()) text += ',';
   }
   return text + "\n" + indent + close + "\n";
 }

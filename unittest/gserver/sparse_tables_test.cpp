@@ -66,7 +66,7 @@ TEST(Lookups, FillTheCallersGradientStorage) {
 }
 
 TEST(Lookups, LetTheCallerReuseItsIds) {
-  NeuralNetwork network(parseModel(kOneTable));
+  NeuralNetwork network(parseModel(kOneTable), {.keepsStateBesideRows = true});
   const Argument input = ids({2, 2});
   sendOnes(network, input);
   network.backward();

@@ -48,7 +48,7 @@ class ShuffleBuffer {
     std::vector<PackedRows> samples;
   };
 
-  static size_t bytesOf(PackedRows sample) { return sample.size_bytes() + sizeof sample; }
+  static size_t bytesOf(PackedRows sample) { return sample.size_bytes() + 2 * sizeof(void*); }
 
   /// Not std::shuffle, whose result differs between standard libraries.
   void giveNextPile() {

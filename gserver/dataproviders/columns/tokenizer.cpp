@@ -72,10 +72,10 @@ void splitWords(std::string_view text, bool atPunctuation, const auto& take) {
     const bool isBlank = isSpace(letter);
     if (!isBlank && !(atPunctuation && isPunctuation(letter))) continue;
     if (here != start) take(std::string_view(start, here));
-    if (!isBlank) take(std::string_view(here, text.data()));
+    if (!isBlank) take(std::string_view(here, text.begin()));
     start = text.data();
   }
-  if (start != text.data()) take(std::string_view(start, text.data()));
+  if (start != text.data()) take(std::string_view(start, text.begin()));
 }
 
 void splitItems(std::string_view text, const std::string& separator, const auto& take) {

@@ -26,7 +26,7 @@ inline bool isDigits(std::string_view text) {
   return !text.empty() && std::ranges::all_of(text, isDigit);
 }
 
-inline bool contains(std::string_view text, auto part) {
+inline bool contains(std::string_view text, const auto& part) {
   return text.find(part) != std::string_view::npos;
 }
 
