@@ -69,7 +69,13 @@ ConfigFile::ConfigFile(std::string path, const std::string& arguments, DataUse u
   } else {
     complete(use, host, chooseFit);
   }
-  if (usesColumns(config_->data_config())) connectColumns(fitOptions(chooseFit).maxBadRows);
+  if (!usesColumns(config_->data_config())) return;
+  connectColumns(fitOptions(chooseFit).maxBadRows);
+  if (use != DataUse::Both) return;
+  inContext(path_, [&] {
+    checkHeldOutFiles(config_->data_config(), config_->validation_data_config(),
+                      config_->test_data_config());
+  });
 }
 
 ConfigFile::~ConfigFile() = default;

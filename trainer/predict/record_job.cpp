@@ -7,6 +7,7 @@
 #include "gserver/dataproviders/columns/record_encoder.h"
 #include "math/cpu/threads.h"
 #include "utils/error.h"
+#include "utils/logging.h"
 
 namespace paddle::predict {
 namespace {
@@ -74,6 +75,36 @@ class FirstWords {
   std::string text_;
 };
 
+/// Rows of delimiters alone give no result, which shifts those of the rows after them.
+class EmptyRows {
+ public:
+  void add(const RecordBlock& block) {
+    if (block.file != file_) waiting_ = 0;
+    file_ = block.file;
+    const int64_t last = block.lines.empty() ? 0 : block.lines.back();
+    const int64_t above = std::ranges::lower_bound(block.emptyRows, last) - block.emptyRows.begin();
+    if (count_ == 0 && waiting_ == 0 && !block.emptyRows.empty()) {
+      first_ = fmt::format("{}, line {}", block.file, block.emptyRows.front());
+    }
+    if (last > 0) count_ += std::exchange(waiting_, 0) + above;
+    waiting_ += std::ssize(block.emptyRows) - above;
+  }
+
+  void warn() const {
+    if (count_ == 0) return;
+    warnOnce(fmt::format(
+        "{} row(s) with only empty cells have no result, the first at {}, so the results do not "
+        "line up with the input; --keep copies a column to match them by",
+        count_, first_));
+  }
+
+ private:
+  int64_t count_ = 0;
+  int64_t waiting_ = 0;  ///< those that no record of their file has followed yet
+  std::string file_;
+  std::string first_;
+};
+
 /// Runs chunks through the network and writes their rows, with the bad ones in their places.
 class ChunkWriter {
  public:
@@ -87,6 +118,7 @@ class ChunkWriter {
 
   void write(EncodedChunk chunk) {
     const RecordBlock& block = chunk.block;
+    emptyRows_.add(block);
     const std::vector<int64_t>& records = chunk.encoded.records;
     const auto samples = std::make_shared<const SampleBlock>(std::move(chunk.encoded.samples));
     auto unparsed = block.badRows.begin();
@@ -107,6 +139,8 @@ class ChunkWriter {
     }
     while (unparsed != block.badRows.end()) endBadRow(*unparsed++);
   }
+
+  const EmptyRows& emptyRows() const { return emptyRows_; }
 
  private:
   void runBatch(const SharedBlock& block, int64_t first) {
@@ -142,6 +176,7 @@ class ChunkWriter {
   BadRows& badRows_;
   size_t firstKept_;
   int64_t batchSize_;
+  EmptyRows emptyRows_;
 };
 
 /// A few chunks are parsed ahead, on threads of their own.
@@ -194,6 +229,8 @@ void predictRecords(const ModelUse& use, Predictor& predictor, const std::string
   forEachChunk(reader, firstWords, encoder, chunks);
   writer->finish();
   badRows.warn();
+  chunks.emptyRows().warn();
+  encoder.warnOfUnknownValues();
 }
 
 }  // namespace paddle::predict

@@ -19,6 +19,11 @@ std::unique_ptr<DataProvider> makeValidationProvider(const DataConfig& training,
                                                      const ModelConfig& model,
                                                      ProviderOptions options);
 
+/// An Error if a validation file is also a training file, and a warning if a test file is.
+/// `validation` and `test` are the config's own, and may be empty.
+void checkHeldOutFiles(const DataConfig& training, const DataConfig& validation,
+                       const DataConfig& test);
+
 /// `test` as `makeDataProvider` needs it: if it only names files, with the slots and the fitted
 /// state of `training`. This also gives the data for scoring a model on any labelled files.
 DataConfig completeTestData(const DataConfig& training, DataConfig test);

@@ -142,6 +142,7 @@ bool EncodedFiles::readFiles(size_t wordsTaken, const std::optional<CacheFile>& 
 
   if (writer) writesCache_ = writer->commit(reading.badRows.count());
   reading.badRows.warn();
+  encoder_.warnOfUnknownValues();
   if (reading.unscorable > 0) {
     const BadRow& first = reading.firstUnscorable;
     warnOnce(

@@ -191,6 +191,25 @@ void findTimeSplit(DataConfig& data) {
   data.mutable_fitted()->set_validation_since(findValidationStart(data));
 }
 
+void noteFormat(DataConfig& data) {
+  if (readsPictures(data)) return;
+  try {
+    const std::vector<InputFile> files = inputFilesOf(data, false);
+    if (std::ranges::any_of(files, &InputFile::isStream)) return;
+    const RecordReader reader(files, data.format());
+    const Dialect& dialect = reader.dialect();
+    FoundFormat& found = *data.mutable_fitted()->mutable_format();
+    found.set_type(dialect.format);
+    if (dialect.delimiter == 0) return;
+    if (dialect.decimal != 0) found.set_decimal(std::string(1, dialect.decimal));
+    if (!dialect.hasHeader && data.format().column().empty()) {
+      found.set_width(int(reader.columns().size()));
+    }
+  } catch (const Error&) {
+    // Slots that learn nothing can be loaded without their files. Training reports the fault.
+  }
+}
+
 void finishSlots(FittedColumns& all) {
   for (FittedSlot& fitted : *all.mutable_slot()) {
     const SlotConfig& slot = fitted.slot();
@@ -234,6 +253,7 @@ void fitColumns(DataConfig& data, const FitOptions& options) {
   Fitters fitters(data);
   for (FittedSlot* slot : learning) fitters.add(*slot);
   fitters.run();
+  if (earlier.source.empty() || earlier.isFineTuning) noteFormat(data);
   finishSlots(fitted);
 }
 

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cmath>
+#include <set>
 
 #include "gserver/dataproviders/columns/classes.h"
 #include "gserver/dataproviders/columns/columns.h"
@@ -240,6 +241,19 @@ const bool kRegistered = providerTypes().add(
      .fields = {"files", "file_names", "slot", "format", "validation", "max_bad_rows", "shuffle",
                 "shuffle_megabytes", "cache", "cache_dir", "extend_vocabulary", "fitted"}});
 
+FoundFormat formatOfTraining(const FittedColumns& fitted) {
+  std::set<std::string> inputs;
+  std::set<std::string> answers;
+  for (const FittedSlot& one : fitted.slot()) {
+    const SlotConfig& slot = one.slot();
+    (isInput(slot) ? inputs : answers).insert(slot.column().begin(), slot.column().end());
+  }
+  FoundFormat found = fitted.format();
+  found.mutable_input()->Assign(inputs.begin(), inputs.end());
+  found.mutable_answer()->Assign(answers.begin(), answers.end());
+  return found;
+}
+
 }  // namespace
 
 bool usesColumns(const DataConfig& data) {
@@ -273,6 +287,7 @@ DataConfig completeTestData(const DataConfig& training, DataConfig test) {
   *test.mutable_fitted() = training.fitted();
   test.clear_validation();
   if (!test.has_format()) *test.mutable_format() = training.format();
+  *test.mutable_format()->mutable_training() = formatOfTraining(training.fitted());
   if (!test.has_cache() && training.has_cache()) test.set_cache(training.cache());
   if (!test.has_cache_dir()) test.set_cache_dir(training.cache_dir());
   return test;

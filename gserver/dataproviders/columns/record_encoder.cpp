@@ -28,8 +28,8 @@ RowEncoder::RowEncoder(const DataConfig& data, const std::vector<std::string>& l
         slot.has_vocabulary_of() ? slotFor(data, slot.vocabulary_of()) : fitted;
     requireWhole(fitted, (!slot.column().empty() || slot.type() == "weight") &&
                              (slot.keys() || (fitted.size() > 0 && fitted.size() <= kLargestSlot)));
-    slots_.push_back(
-        {&fitted, familyOf(slot).makeEncoder({fitted, vocabulary}), columns.add(slot.column())});
+    slots_.push_back({&fitted, familyOf(slot).makeEncoder({fitted, vocabulary, data.for_test()}),
+                      columns.add(slot.column())});
     const bool isLabel = slot.type() == "label" || slot.type() == "binary";
     if (isLabel && (!label_ || weighsClasses(slot))) label_ = &fitted;
     if (slot.type() == "query" && (!query_ || slot.sequences())) query_ = &fitted;
@@ -62,6 +62,10 @@ std::optional<Refusal> RowEncoder::encode(const Record& record, RowWriter& rows)
   return std::nullopt;
 }
 
+void RowEncoder::warnOfUnknownValues() const {
+  for (const Slot& slot : slots_) slot.encoder->warnOfUnknownValues();
+}
+
 struct RecordEncoder::State {
   State(DataConfig source, const std::vector<std::string>& layers)
       : data(std::move(source)), rows(data, layers, columns) {}
@@ -79,6 +83,8 @@ RecordEncoder::~RecordEncoder() = default;
 const std::vector<std::string>& RecordEncoder::columns() const { return state_->columns.names(); }
 
 std::vector<SlotType> RecordEncoder::slotTypes() const { return state_->rows.slotTypes(); }
+
+void RecordEncoder::warnOfUnknownValues() const { state_->rows.warnOfUnknownValues(); }
 
 EncodedRecords RecordEncoder::encode(const RecordBlock& block) const {
   EncodedRecords encoded;

@@ -34,6 +34,8 @@ class RecordEncoder {
 
   /// Threads may call this at the same time.
   EncodedRecords encode(const RecordBlock& block) const;
+  /// At the end: of the categories that were often unknown.
+  void warnOfUnknownValues() const;
 
  private:
   struct State;

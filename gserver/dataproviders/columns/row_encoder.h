@@ -27,6 +27,8 @@ class RowEncoder {
 
   /// Adds one row, or else nothing.
   std::optional<Refusal> encode(const Record& record, RowWriter& rows) const;
+  /// At the end of files other than those of training: of categories that were often unknown.
+  void warnOfUnknownValues() const;
 
  private:
   struct Slot {

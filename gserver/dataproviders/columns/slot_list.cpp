@@ -27,7 +27,7 @@ bool matches(const std::string& pattern, const std::string& column) {
   return fnmatch(escaped.c_str(), plainName(column).c_str(), 0) == 0;
 }
 
-/// The first file's columns that no slot names outright.
+/// The first file's columns that neither a slot nor the split names outright.
 std::vector<std::string> unnamedColumns(const DataConfig& data,
                                         const std::vector<SlotConfig>& slots) {
   const std::vector<std::string> all =
@@ -38,6 +38,10 @@ std::vector<std::string> unnamedColumns(const DataConfig& data,
       const std::optional<size_t> column = isPattern(name) ? std::nullopt : findColumn(all, name);
       if (column) named.insert(*column);
     }
+  }
+  for (const std::string& name : {data.validation().by_time(), data.validation().by_group()}) {
+    const std::optional<size_t> column = name.empty() ? std::nullopt : findColumn(all, name);
+    if (column) named.insert(*column);
   }
   std::vector<std::string> unnamed;
   for (size_t i = 0; i < all.size(); ++i) {

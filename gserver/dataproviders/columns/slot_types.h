@@ -45,6 +45,8 @@ class SlotEncoder {
 
   const SlotType& type() const { return type_; }
   virtual void encode(Cells& cells, RowWriter& row) const = 0;
+  /// Of those that were counted since the last call, if there are many.
+  virtual void warnOfUnknownValues() const {}
 
  private:
   SlotType type_;
@@ -55,6 +57,7 @@ struct EncodeTask {
   const FittedSlot& fitted;
   /// The slot that holds its vocabulary: itself, or the one that `vocabulary_of` names.
   const FittedSlot& vocabulary;
+  bool countsUnknownValues = false;
 };
 
 /// A label that training did not have.

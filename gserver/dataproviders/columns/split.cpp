@@ -1,12 +1,16 @@
 #include "gserver/dataproviders/columns/split.h"
 
+#include <sys/stat.h>
 #include <xxhash.h>
 
 #include <array>
 #include <cmath>
+#include <map>
 
+#include "gserver/dataproviders/columns/columns.h"
 #include "gserver/dataproviders/columns/record_scan.h"
 #include "gserver/dataproviders/columns/reservoir.h"
+#include "gserver/dataproviders/file_list.h"
 #include "gserver/dataproviders/formats/cell_values.h"
 #include "math/cpu/threads.h"
 #include "proto/data_config.pb.h"
@@ -55,7 +59,41 @@ std::string groupColumn(const DataConfig& data) {
   return "";
 }
 
+/// Their names, by device and inode, which links and other spellings of a path share.
+std::map<std::pair<dev_t, ino_t>, std::string> filesOf(const DataConfig& data) {
+  std::map<std::pair<dev_t, ino_t>, std::string> files;
+  try {
+    for (const InputFile& file : findInputFiles(readFileList(data))) {
+      struct stat status {};
+      if (file.isStream || stat(file.path.c_str(), &status) != 0) continue;
+      files.try_emplace({status.st_dev, status.st_ino}, file.name);
+    }
+  } catch (const Error&) {
+    // Whoever reads the files reports it.
+  }
+  return files;
+}
+
 }  // namespace
+
+void checkHeldOutFiles(const DataConfig& training, const DataConfig& validation,
+                       const DataConfig& test) {
+  const auto trained = filesOf(training);
+  DataConfig named;
+  *named.mutable_file_names() = training.validation().file_names();
+  for (const DataConfig* data : {&std::as_const(named), &validation}) {
+    for (const auto& [identity, name] : filesOf(*data)) {
+      require(!trained.contains(identity),
+              "validation: {} is also a training file; expected rows that training never sees",
+              name);
+    }
+  }
+  for (const auto& [identity, name] : filesOf(test)) {
+    if (!trained.contains(identity)) continue;
+    return warnOnce(fmt::format(
+        "the test file {} is also a training file, so its scores say nothing of new rows", name));
+  }
+}
 
 bool hasSplit(const DataConfig& data) {
   return data.has_validation() && data.validation().file_names().empty();

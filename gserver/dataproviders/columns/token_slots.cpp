@@ -7,6 +7,7 @@
 
 #include "gserver/dataproviders/columns/fitted.h"
 #include "gserver/dataproviders/columns/slot_types.h"
+#include "gserver/dataproviders/columns/unknown_values.h"
 #include "utils/logging.h"
 
 namespace paddle {
@@ -146,6 +147,9 @@ class TokenEncoder final : public SlotEncoder {
     if (slot_.has_hash() || slot_.keys() || isIndexed_) return;
     requireWhole(task.fitted,
                  task.vocabulary.token_size() == type().dim && unknownId_ != TokenIds::kAbsent);
+    if (task.countsUnknownValues && slot_.type() == "category") {
+      unknown_ = std::make_unique<UnknownValues>(slot_);
+    }
     if (!slot_.start_token() && !slot_.end_token()) return;
     requireWhole(task.fitted, ids_[kStartToken] == kStartId && ids_[kEndToken] == kEndId);
   }
@@ -153,6 +157,7 @@ class TokenEncoder final : public SlotEncoder {
   void encode(Cells& cells, RowWriter& row) const override {
     if (hashesFeatures_) return hashFeatures(cells, row);
     readTokens(tokenizer_, slot_, type().isSparse(), cells, row.tokens);
+    if (unknown_) countUnknown(cells, row.tokens);
     if (type().isSparse()) return putSparse(row.tokens, row);
     if (type().sequenceLevels == 0) return put(row.tokens[0], row);
 
@@ -163,7 +168,18 @@ class TokenEncoder final : public SlotEncoder {
     row.endSequence(row.tokens.size() + slot_.start_token() + slot_.end_token());
   }
 
+  void warnOfUnknownValues() const override {
+    if (unknown_) unknown_->warn();
+  }
+
  private:
+  void countUnknown(Cells& cells, const TokenList& tokens) const {
+    unknown_->addRow();
+    for (size_t i = 0; i < std::min(cells.size(), tokens.size()); ++i) {
+      if (ids_[tokens[i]] == TokenIds::kAbsent) unknown_->add(i, cells.text(i));
+    }
+  }
+
   int64_t idOf(std::string_view token) const {
     if (slot_.has_hash()) return hashedId(token, 0, type().dim);
     if (!isIndexed_) return ids_[token];
@@ -226,6 +242,7 @@ class TokenEncoder final : public SlotEncoder {
   int64_t unknownId_;
   bool isIndexed_;
   bool hashesFeatures_;
+  std::unique_ptr<UnknownValues> unknown_;
 };
 
 }  // namespace

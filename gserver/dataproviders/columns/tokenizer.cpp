@@ -3,6 +3,7 @@
 #include <boost/locale/utf.hpp>
 #include <locale>
 
+#include "gserver/dataproviders/columns/classes.h"
 #include "proto/data_config.pb.h"
 
 namespace paddle {
@@ -87,6 +88,12 @@ void splitItems(std::string_view text, const std::string& separator, const auto&
   }
 }
 
+/// A table that has gaps is often written with "3.0" for the category "3".
+std::string_view plainValue(std::string_view text) {
+  const bool mayChange = text.ends_with('0') || text.ends_with('.') || text.starts_with('+');
+  return mayChange ? plainClassName(text) : text;
+}
+
 /// Makes a token of each letter that was added since the last one ended.
 void endLetters(TokenList& tokens) {
   std::string_view rest = std::string_view(tokens.text).substr(tokens.starts.back());
@@ -147,11 +154,11 @@ void Tokenizer::read(Cells& cells, TokenList& tokens) const {
 
 void Tokenizer::readCell(Cells& cells, size_t column, TokenList& tokens) const {
   const auto take = [&](std::string_view value) { add(value, column, tokens); };
-  if (unit_ == Unit::Cell) return take(cells.text(column));
+  if (unit_ == Unit::Cell) return take(plainValue(cells.text(column)));
   if (unit_ == Unit::Feature) return readFeatures(cells, column, tokens);
   if (unit_ == Unit::Cross) {
     if (column > 0) tokens.text += kBetweenCrossed;
-    return append(cells.text(column), tokens.text);
+    return append(plainValue(cells.text(column)), tokens.text);
   }
   if (unit_ == Unit::Character) {
     append(cells.text(column), tokens.text);

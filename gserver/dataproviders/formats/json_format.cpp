@@ -9,6 +9,7 @@
 #include "gserver/dataproviders/formats/column_names.h"
 #include "gserver/dataproviders/formats/text_format.h"
 #include "utils/error.h"
+#include "utils/logging.h"
 
 namespace paddle::formats {
 namespace {
@@ -216,6 +217,21 @@ class JsonLines final : public TextFormat {
   ColumnNames names_;
 };
 
+/// A few records may well lack a key that training had. If they lack all, it is the wrong file.
+void addAbsentKeys(const std::vector<std::string>& inputs, Layout& layout) {
+  ColumnNames present;
+  for (const std::string& name : layout.columns) present.add(name);
+  for (const std::string& name : layout.otherColumns) present.add(name);
+  std::vector<std::string> absent = inputs;
+  std::erase_if(absent, [&](const std::string& name) { return present.find(name).has_value(); });
+  if (absent.size() == inputs.size()) return;
+  for (const std::string& name : absent) {
+    warnOnce(fmt::format("{}: its first records lack the key '{}', which is read as empty",
+                         layout.file, name));
+    layout.otherColumns.push_back(name);
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<TextFormat> openJsonLines(TextInput& input, const Settings& settings,
@@ -247,6 +263,7 @@ std::unique_ptr<TextFormat> openJsonLines(TextInput& input, const Settings& sett
     }
   }
   require(!layout.columns.empty(), "found no valid JSON object with keys in lines 1 to {}", last);
+  addAbsentKeys(settings.training.inputs, layout);
   layout.origin = fmt::format("These are the keys up to line {}; add others to `names`", last);
   return std::make_unique<JsonLines>(layout);
 }

@@ -47,12 +47,21 @@ std::string describe(const BadRow& row) {
   return text + row.problem;
 }
 
+Training trainingOf(const FoundFormat& found) {
+  return {.type = found.type(),
+          .decimal = found.decimal() == "." || found.decimal() == "," ? found.decimal()[0] : '\0',
+          .width = size_t(std::max(0, found.width())),
+          .inputs = {found.input().begin(), found.input().end()},
+          .answers = {found.answer().begin(), found.answer().end()}};
+}
+
 Settings checked(const FormatConfig& format) {
   static const std::vector<std::string> kTypes = {"csv",   "tsv",  "jsonl",  "libsvm", "vw",
                                                   "conll", "text", "images", "array"};
   Settings settings{.type = format.type(),
                     .encoding = format.encoding(),
-                    .names = {format.column().begin(), format.column().end()}};
+                    .names = {format.column().begin(), format.column().end()},
+                    .training = trainingOf(format.training())};
   if (!settings.type.empty() && std::ranges::find(kTypes, settings.type) == kTypes.end()) {
     fail("{}", unknownName("format", settings.type, kTypes));
   }

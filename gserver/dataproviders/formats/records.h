@@ -85,6 +85,8 @@ struct RecordBlock {
   std::vector<BadRow> badRows;
   /// Keeps alive whatever the views point into.
   std::shared_ptr<const void> storage;
+  /// The lines of a table that were skipped because they have delimiters and no values.
+  std::vector<int64_t> emptyRows;
 
   int64_t size() const { return std::ssize(lines); }
   const Cell& cell(int64_t record, size_t column) const {

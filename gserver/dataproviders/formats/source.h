@@ -13,6 +13,15 @@ namespace paddle::formats {
 constexpr size_t kChunkBytes = 1 << 17;
 constexpr size_t kMostColumns = 1 << 20;
 
+/// As FoundFormat. It is empty when the training files themselves are read.
+struct Training {
+  std::string type;
+  char decimal = 0;
+  size_t width = 0;
+  std::vector<std::string> inputs;
+  std::vector<std::string> answers;
+};
+
 /// A FormatConfig that has been checked. Empty or 0 is unset.
 struct Settings {
   std::string type;
@@ -22,6 +31,7 @@ struct Settings {
   std::vector<std::string> names;
   std::optional<int> skipLines;
   char decimal = 0;
+  Training training;
 };
 
 /// The columns of one file, and those that are wanted.

@@ -38,6 +38,7 @@ class TableFormat final : public TextFormat {
         writer.addRecord(row.line, row.cells);
       }
     }
+    writer.block.emptyRows = rows.emptyRows();
   }
 
   TableSyntax syntax;
@@ -157,10 +158,24 @@ void nameColumns(const TableRow& header, size_t width, Layout& layout) {
   }
 }
 
-void numberColumns(HeadRows rows, Layout& layout) {
+/// Columns that go by position must be those of training, but for answers at the end.
+void checkWidth(size_t width, const Training& training) {
+  bool fits = width <= training.width;
+  for (size_t lacking = width + 1; fits && lacking <= training.width; ++lacking) {
+    fits = std::ranges::count(training.answers, std::to_string(lacking)) > 0;
+  }
+  require(fits || training.width == 0,
+          "it has no header and {} column(s); expected the {} of training, which go by position. "
+          "Give their numbers in training as `names`, such as --names=2,3",
+          width, training.width);
+}
+
+void numberColumns(HeadRows rows, const Settings& settings, Layout& layout) {
   size_t width = usualWidth(rows);
   const auto endsEmpty = [&](const TableRow& row) { return row.usedCells() < width; };
-  if (width > 1 && std::ranges::all_of(rows, endsEmpty)) --width;
+  if (width > 1 && width != settings.training.width && std::ranges::all_of(rows, endsEmpty))
+    --width;
+  if (settings.names.empty()) checkWidth(width, settings.training);
   for (size_t i = 1; i <= width; ++i) layout.columns.push_back(std::to_string(i));
   layout.origin = fmt::format(
       "Line {} was taken for data; set `header` if it names the columns, or else `names`",
@@ -193,7 +208,7 @@ std::unique_ptr<TextFormat> openTable(TextInput& input, const Settings& settings
     nameColumns(first, widthUnder(first, body), layout);
     format->header.assign(first.cells.begin(), first.cells.begin() + first.usedCells());
   } else {
-    numberColumns(rows, layout);
+    numberColumns(rows, settings, layout);
     format->header = settings.names;
   }
   if (!settings.names.empty()) {
@@ -203,6 +218,10 @@ std::unique_ptr<TextFormat> openTable(TextInput& input, const Settings& settings
   format->width = format->syntax.width = layout.columns.size();
   format->mostCells = std::max({format->width, first.cells.size(), usualWidth(body)});
   findSpellings(body, dialect);
+  // A file with commas between its cells is not spelt as one with decimal commas was.
+  if (dialect.decimal == 0 && settings.training.decimal != dialect.delimiter) {
+    dialect.decimal = settings.training.decimal;
+  }
   if (settings.decimal != 0) dialect.decimal = settings.decimal;
 
   input.take((dialect.hasHeader ? first.text.end() + 1 : first.text.begin()) -

@@ -65,6 +65,9 @@ bool TableRows::next(TableRow& row) {
   while (at_ != end_) {
     split(row);
     if (row.usedCells() > 0) return true;
+    // This is how writers tell the empty value of a lone column from a blank line.
+    if (syntax_.width == 1 && trimmed(row.text) == R"("")") return true;
+    if (row.cells.size() > 1) emptyRows_.push_back(row.line);
   }
   return false;
 }

@@ -40,6 +40,8 @@ class TableRows {
 
   /// Fills `row` with the next that is not blank; false if there is none.
   bool next(TableRow& row);
+  /// The lines so far that were blank but for delimiters.
+  const std::vector<int64_t>& emptyRows() const { return emptyRows_; }
 
  private:
   void split(TableRow& row);
@@ -50,6 +52,7 @@ class TableRows {
   int64_t line_;
   TableSyntax syntax_;
   std::pmr::memory_resource& memory_;
+  std::vector<int64_t> emptyRows_;
 };
 
 }  // namespace paddle::formats

@@ -47,7 +47,16 @@ int64_t countLines(std::string_view text) {
 TextInput::TextInput(ByteStream stream, std::string encoding)
     : stream_(std::move(stream)),
       encoding_(std::move(encoding)),
-      converter_(openConverter(encoding_), iconv_close) {}
+      converter_(openConverter(encoding_), iconv_close) {
+  if (stream_.peek(kByteOrderMark.size()) == kByteOrderMark) converter_.reset();
+}
+
+bool TextInput::seemsMisnamedUtf8() {
+  if (!converter_) return false;
+  std::string_view head = stream_.peek(kChunkBytes);
+  if (head.size() == kChunkBytes) head = head.substr(0, head.rfind('\n'));
+  return isText(head) && std::ranges::any_of(head, [](uint8_t byte) { return byte >= 0x80; });
+}
 
 double TextInput::shareTaken() const {
   return stream_.shareRead() * double(takenBytes_) / std::max(1.0, double(takenBytes_ + bytes_));

@@ -23,6 +23,8 @@ class TextInput {
   int64_t lineNumber() const { return lineNumber_; }
   bool isAllRead() const { return isAllRead_; }
   double shareTaken() const;
+  /// Before any is read: whether another encoding is set, and yet the file begins as UTF-8 does.
+  bool seemsMisnamedUtf8();
 
   /// Reads about a chunk more, which may not yet complete a line.
   void readMore();

@@ -2,8 +2,10 @@
 
 #include <map>
 
+#include "gserver/dataproviders/formats/table_head.h"
 #include "gserver/dataproviders/formats/text_format.h"
 #include "utils/error.h"
+#include "utils/logging.h"
 
 namespace paddle::formats {
 namespace {
@@ -24,12 +26,35 @@ const std::map<std::string, const char*> kExtensions = {
     {".svm", "libsvm"},   {".svmlight", "libsvm"}, {".vw", "vw"},      {".conll", "conll"},
     {".conllu", "conll"}, {".iob", "conll"},       {".bio", "conll"}};
 
+bool beginsWithHeaderOf(std::string_view head, std::span<const std::string> columns) {
+  const char delimiter = findDelimiter(head);
+  std::pmr::monotonic_buffer_resource memory;
+  const auto rows = firstRows(head, 1, {delimiter == 0 ? ',' : delimiter}, memory, 1);
+  if (rows.empty()) return false;
+  const std::vector<std::string> names(rows[0].cells.begin(), rows[0].cells.end());
+  return std::ranges::all_of(
+      columns, [&](const std::string& column) { return findColumn(names, column).has_value(); });
+}
+
+/// Empty if the training files are no guide. Lines of words can look like anything, so only a sure
+/// sign makes them something else than they were in training.
+std::string formatAfter(const Training& training, std::string_view head) {
+  if (training.inputs.empty()) return "";
+  if (trimmed(head).starts_with("{\"")) return "jsonl";
+  if (training.width > 0 || beginsWithHeaderOf(head, training.inputs)) return "csv";
+  const std::string& type = training.type;
+  if (type == "libsvm" && !looksLikeLibsvm(head) && looksLikeVowpalWabbit(head)) return "vw";
+  if (type == "vw" && looksLikeLibsvm(head)) return "libsvm";
+  return type == "text" || type == "conll" || type == "libsvm" || type == "vw" ? type : "";
+}
+
 std::string formatOf(const std::string& name, std::string_view head, const Settings& settings) {
   if (!settings.type.empty()) return settings.type;
   if (const auto known = kExtensions.find(extensionOf(name)); known != kExtensions.end()) {
     return known->second;
   }
   if (settings.delimiter != 0 || settings.header == true) return "csv";
+  if (std::string type = formatAfter(settings.training, head); !type.empty()) return type;
   const std::string_view start = trimmed(head);
   if (start.starts_with('{') || start.starts_with("[{") || start.starts_with("[\n")) return "jsonl";
   if (looksLikeLibsvm(head)) return "libsvm";
@@ -113,6 +138,11 @@ std::unique_ptr<Source> openText(const InputFile& file, ByteStream stream,
                                  const Settings& settings) {
   return inContext(file.name, [&]() -> std::unique_ptr<Source> {
     TextInput input(std::move(stream), settings.encoding);
+    if (input.seemsMisnamedUtf8()) {
+      warnOnce(
+          fmt::format("{} is read as {}, but looks like UTF-8; if it is, set `encoding` to utf-8",
+                      file.name, settings.encoding));
+    }
     skipLines(input, settings.skipLines.value_or(0));
     if (!readHead(input)) return nullptr;
     return std::make_unique<TextSource>(file.name, std::move(input), settings);
