@@ -15,7 +15,7 @@ constexpr int kLongestDefaultSide = 224;
 constexpr size_t kPicturesForStatistics = 256;
 constexpr int64_t kMostChannels = 4;
 
-int64_t sizeOf(const ImageShape& shape) {
+int64_t sizeOf(const PictureShape& shape) {
   return int64_t{shape.channels} * shape.height * shape.width;
 }
 
@@ -26,7 +26,7 @@ std::string_view pathIn(Cells& cells) {
 }
 
 /// Copies an Array cell into `pixels`, as [channels, height, width].
-ImageShape readPixels(Cells& cells, std::vector<float>& pixels) {
+PictureShape readPixels(Cells& cells, std::vector<float>& pixels) {
   const std::span<const float> values = cells.block().valuesOf(cells[0]);
   const std::span<const int64_t> axes = cells.shape();
   require(axes.size() == 2 || axes.size() == 3, "expected an array of 2 or 3 axes for each image");
@@ -43,7 +43,7 @@ ImageShape readPixels(Cells& cells, std::vector<float>& pixels) {
   return {int(channels), int(axes[0]), int(axes[1])};
 }
 
-void requireShape(const ImageShape& found, const ImageShape& wanted) {
+void requireShape(const PictureShape& found, const PictureShape& wanted) {
   require(found == wanted,
           "expected an image of {} x {} x {}, not {} x {} x {}: arrays are not resized",
           wanted.channels, wanted.height, wanted.width, found.channels, found.height, found.width);
@@ -74,7 +74,7 @@ class ImageFitter final : public SlotFitter {
   }
 
   void finish() override {
-    ImageShape shape = commonShape();
+    PictureShape shape = commonShape();
     if (const int side = std::max(shape.height, shape.width);
         side > kLongestDefaultSide && !paths_.items().empty()) {
       shape.height = std::max(1, shape.height * kLongestDefaultSide / side);
@@ -92,19 +92,19 @@ class ImageFitter final : public SlotFitter {
   }
 
  private:
-  ImageShape commonShape() const {
+  PictureShape commonShape() const {
     const auto countOf = [](const auto& entry) { return entry.second; };
     const auto [height, width] = std::ranges::max_element(sizes_, {}, countOf)->first;
     return {channels_, height, width};
   }
 
-  ImageShape asConfigured(const ImageShape& shape) const {
+  PictureShape asConfigured(const PictureShape& shape) const {
     return {slot_.has_channels() ? slot_.channels() : shape.channels,
             slot_.has_height() ? slot_.height() : shape.height,
             slot_.has_width() ? slot_.width() : shape.width};
   }
 
-  void countPicture(const std::string& path, const ImageShape& shape) {
+  void countPicture(const std::string& path, const PictureShape& shape) {
     pixels_.resize(sizeOf(shape));
     try {
       readImage(path, shape, pixels_);
@@ -114,7 +114,7 @@ class ImageFitter final : public SlotFitter {
     countPixels(shape);
   }
 
-  void countPixels(const ImageShape& shape) {
+  void countPixels(const PictureShape& shape) {
     moments_.resize(shape.channels);
     auto pixel = pixels_.begin();
     for (Moments& channel : moments_) {
@@ -130,7 +130,7 @@ class ImageFitter final : public SlotFitter {
   std::vector<Moments> moments_;
   // The row that was read last.
   std::string path_;
-  ImageShape shape_;
+  PictureShape shape_;
   std::vector<float> pixels_;
 };
 
@@ -164,7 +164,7 @@ class ImageEncoder final : public SlotEncoder {
 
  private:
   const FittedSlot& fitted_;
-  ImageShape shape_;
+  PictureShape shape_;
 };
 
 }  // namespace

@@ -28,8 +28,8 @@ OpenFile openPicture(const fs::path& path) {
   return file;
 }
 
-ImageShape shapeIn(std::FILE* file) {
-  ImageShape shape;
+PictureShape shapeIn(std::FILE* file) {
+  PictureShape shape;
   require(stbi_info_from_file(file, &shape.width, &shape.height, &shape.channels) != 0,
           "expected a JPEG, PNG, BMP, GIF, TGA or PNM picture");
   shape.height = std::abs(shape.height);  // negative in a BMP that is stored from the top
@@ -114,13 +114,13 @@ bool isPicture(const fs::path& path) {
   return std::ranges::count(kExtensions, extensionOf(path)) > 0;
 }
 
-ImageShape readImageShape(const fs::path& path) { return shapeIn(openPicture(path).get()); }
+PictureShape readImageShape(const fs::path& path) { return shapeIn(openPicture(path).get()); }
 
-void readImage(const fs::path& path, const ImageShape& shape, std::span<float> pixels) {
+void readImage(const fs::path& path, const PictureShape& shape, std::span<float> pixels) {
   require(shape.channels == 1 || shape.channels == 3, "a picture has 1 or 3 channels, not {}",
           shape.channels);
   const OpenFile file = openPicture(path);
-  ImageShape stored = shapeIn(file.get());
+  PictureShape stored = shapeIn(file.get());
   const std::unique_ptr<stbi_uc, void (*)(void*)> decoded(
       stbi_load_from_file(file.get(), &stored.width, &stored.height, &stored.channels,
                           shape.channels),

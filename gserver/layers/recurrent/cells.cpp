@@ -21,10 +21,10 @@ Squash squashNamed(const std::string& name, std::string_view field) {
 
 /// Its activation can be any layer's. The gates keep that layer's input, and backward runs it
 /// again.
-class SimpleCell final : public Cell {
+class SimpleCell final : public RecurrentCell {
  public:
   explicit SimpleCell(const LayerConfig& config)
-      : Cell(static_cast<int64_t>(config.size()), 1),
+      : RecurrentCell(static_cast<int64_t>(config.size()), 1),
         activation_(activationNamed(config.active_type())) {}
 
   void forward(const CellRows& rows, const CellWeights& weights,
@@ -62,10 +62,10 @@ class SimpleCell final : public Cell {
   LayerPtr activation_;
 };
 
-class LstmCell final : public Cell {
+class LstmCell final : public RecurrentCell {
  public:
   explicit LstmCell(const LayerConfig& config)
-      : Cell(static_cast<int64_t>(config.size()), 4), squashes_(squashesOf(config)) {}
+      : RecurrentCell(static_cast<int64_t>(config.size()), 4), squashes_(squashesOf(config)) {}
 
   CellState newState(Device& device, int64_t rows) const override {
     return {Tensor::empty(device, {rows, units()}), Tensor::empty(device, {rows, units()})};
@@ -98,10 +98,10 @@ class LstmCell final : public Cell {
 };
 
 /// Its weight is two matrices, one after the other: that of the two gates, and the candidate's.
-class GruCell final : public Cell {
+class GruCell final : public RecurrentCell {
  public:
   explicit GruCell(const LayerConfig& config)
-      : Cell(static_cast<int64_t>(config.size()), 3), squashes_(squashesOf(config)) {}
+      : RecurrentCell(static_cast<int64_t>(config.size()), 3), squashes_(squashesOf(config)) {}
 
   Tensor newReset(Device& device, int64_t rows) const override {
     return Tensor::empty(device, {rows, units()});
@@ -166,16 +166,16 @@ CellRows CellRows::rowRange(int64_t begin, int64_t end) const {
   return {gates.rowRange(begin, end), before.rowRange(begin, end), rowsIfAny(reset, begin, end)};
 }
 
-CellState Cell::newState(Device& device, int64_t rows) const {
+CellState RecurrentCell::newState(Device& device, int64_t rows) const {
   return {Tensor::empty(device, {rows, units_})};
 }
 
-std::vector<Tensor> Cell::matricesOf(const Tensor& weight) const {
+std::vector<Tensor> RecurrentCell::matricesOf(const Tensor& weight) const {
   return {weight.reshaped({units_, width()})};
 }
 
-void Cell::addWeightGradient(const CellRows& rows, WeightProducts& products,
-                             const Target& gradient) const {
+void RecurrentCell::addWeightGradient(const CellRows& rows, WeightProducts& products,
+                                      const Target& gradient) const {
   products.addGradient(rows.before.output, rows.gates,
                        {matricesOf(gradient.tensor).front(), gradient.write});
 }

@@ -48,9 +48,9 @@ struct CellGradients {
   Tensor bias;
 };
 
-class Cell {
+class RecurrentCell {
  public:
-  virtual ~Cell() = default;
+  virtual ~RecurrentCell() = default;
 
   int64_t units() const { return units_; }
   /// The input's width, which is also that of the weight.
@@ -72,14 +72,14 @@ class Cell {
                                  const Target& gradient) const;
 
  protected:
-  Cell(int64_t units, int blocks) : units_(units), blocks_(blocks) {}
+  RecurrentCell(int64_t units, int blocks) : units_(units), blocks_(blocks) {}
 
  private:
   int64_t units_;
   int blocks_;
 };
 
-using CellPtr = std::shared_ptr<const Cell>;
+using CellPtr = std::shared_ptr<const RecurrentCell>;
 
 /// These take a completed config.
 CellPtr makeSimpleCell(const LayerConfig& config);

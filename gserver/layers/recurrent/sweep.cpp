@@ -18,7 +18,7 @@ void PackedWeights::multiply(const Tensor& rows, const Factor& weights, const Ta
 
 ForwardSweep::ForwardSweep(SweepMemo memo, CellState state, bool expectsBackward)
     : memo_(std::move(memo)), state_(std::move(state)) {
-  const Cell& cell = *memo_.cell;
+  const RecurrentCell& cell = *memo_.cell;
   Device& device = state_.output.device();
   const int64_t rows = memo_.schedule.rows.size();
   output_ = Tensor::empty(device, {rows, cell.units()});
@@ -47,7 +47,7 @@ void ForwardSweep::fetchInput(int64_t first, const Tensor& gates) const {
 
 void ForwardSweep::runLane(int index) {
   const Schedule::Lane& lane = memo_.schedule.lanes[index];
-  const Cell& cell = *memo_.cell;
+  const RecurrentCell& cell = *memo_.cell;
   Device& device = output_.device();
   const CellWeights weights = packed_->weights();
   const bool keepsSteps = static_cast<bool>(memo_.rows.gates);

@@ -90,8 +90,7 @@ class Formats : public ::testing::Test {
 TEST_F(Formats, UntidyTablesGiveTheCleanRecords) {
   for (const char* content : {
            "first_name,age\nAnn,31\nBo,45\n",
-           "\xEF\xBB\xBF"
-           "first_name,age\r\nAnn,31\r\nBo,45",
+           "\357\273\277first_name,age\r\nAnn,31\r\nBo,45",
            "first_name,age\rAnn,31\rBo,45\r",
            "first_name;age\nAnn;31\nBo;45\n",
            "first_name\tage\nAnn\t31\nBo\t45\n",
@@ -321,7 +320,7 @@ TEST_F(Formats, Pictures) {
   EXPECT_THAT(readNamed({folder / "pets/dog/"}, "", {"label"}).records, ElementsAre("dog"));
   EXPECT_THAT(readNamed({folder / "pets/*/*.PPM"}).records, ElementsAre(red + "/dog"));
 
-  EXPECT_EQ(readImageShape(red), (ImageShape{3, 2, 2}));
+  EXPECT_EQ(readImageShape(red), (PictureShape{3, 2, 2}));
   std::vector<float> pixels(6);
   readImage(red, {3, 1, 2}, pixels);
   EXPECT_THAT(pixels, ElementsAre(255, 255, 0, 0, 16, 16));
