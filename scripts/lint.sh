@@ -17,7 +17,7 @@ files '*.h' '*.cpp' '*.cu' | xargs clang-format --dry-run --Werror
 
 # Two types of one name link without a word, and then share their inline functions.
 twice=$(files '*.h' | xargs grep -l '^namespace paddle {' |
-  xargs sed -n -E 's/^(struct|class) (\w+).* \{$/\2/p' | sort | uniq -d)
+  xargs sed -n -E 's/^(struct|class) (\w+)( .*)? \{$/\2/p' | sort | uniq -d)
 [ -z "$twice" ] || { echo "defined in two headers: $twice" >&2; exit 1; }
 
 cmake --preset lint >/dev/null
