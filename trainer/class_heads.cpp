@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "gserver/dataproviders/columns/classes.h"
 #include "gserver/dataproviders/columns/fitted_file.h"
@@ -37,16 +38,15 @@ bool keepsIds(const FittedSlot& now, const FittedSlot& before) {
 std::set<std::string> headParameters(const ModelConfig& network, const FittedSlot& label) {
   std::set<std::string> parameters;
   std::set<std::string> scores;
-  for (auto layer = network.layers().rbegin(); layer != network.layers().rend(); ++layer) {
-    const bool readsLabel = std::ranges::count(layer->inputs(), label.slot().name(),
+  for (const LayerConfig& layer : std::views::reverse(network.layers())) {
+    const bool readsLabel = std::ranges::count(layer.inputs(), label.slot().name(),
                                                &LayerInputConfig::input_layer_name) > 0;
-    const bool hasScores = scores.contains(layer->name()) && layer->size() == label.size();
+    const bool hasScores = scores.contains(layer.name()) && layer.size() == label.size();
     if (!readsLabel && !hasScores) continue;
-    parameters.insert(layer->bias_parameter_name());
-    for (const LayerInputConfig& input : layer->inputs()) {
+    parameters.insert(layer.bias_parameter_name());
+    for (const LayerInputConfig& input : layer.inputs()) {
       parameters.insert(input.input_parameter_name());
-      if (layer->type() != "fc" && layer->type() != "mixed")
-        scores.insert(input.input_layer_name());
+      if (layer.type() != "fc" && layer.type() != "mixed") scores.insert(input.input_layer_name());
     }
   }
   return parameters;

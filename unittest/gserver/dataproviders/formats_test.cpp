@@ -106,8 +106,7 @@ TEST_F(Formats, UntidyTablesGiveTheCleanRecords) {
            "Customers, north, 2024\nfirst_name,age\nAnn,31\nBo,45\n",
            "# Exported: 2024-01-31\n# Source: shop\nfirst_name;age\nAnn;31\nBo;45\n",
            "Details,,Values\nfirst_name,town,age\nAnn,Rome,31\nBo,Oslo,45\n",
-           "first_name,age\nAnn,31\n\xEF\xBB\xBF"
-           "First_Name,Age\nBo,45\n",
+           "first_name,age\nAnn,31\n\357\273\277First_Name,Age\nBo,45\n",
            ",first_name,age\n0,Ann,31\n1,Bo,45\n",
            "first_name,tags,age\nAnn,a|b;c,31\nBo,d|e;f,45\n",
        }) {
