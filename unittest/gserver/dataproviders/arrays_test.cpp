@@ -68,7 +68,7 @@ class Arrays : public ::testing::Test {
     ASSERT_TRUE(google::protobuf::TextFormat::MergeFromString(text, &message));
   }
 
-  std::unique_ptr<DataProvider> open(ProviderOptions options = {100, false}) {
+  std::unique_ptr<DataProvider> open(const ProviderOptions& options = {100, false}) {
     fillDataShapes(data, model);
     return makeDataProvider(data, model, options);
   }
