@@ -29,6 +29,7 @@ std::shared_ptr<void> Arena::allocate(int64_t bytes) {
   return {block.memory, [this, size = block.bytes](void* returned) {
             const std::lock_guard lock(mutex_);
             idle_[size].push_back(returned);
+            used_ -= size;
           }};
 }
 
@@ -43,13 +44,18 @@ Arena::Block Arena::take(int64_t bytes) {
     }
     return Block{};
   };
-  if (const Block fitting = takeIdle(bytes, 2 * bytes); fitting.memory != nullptr) return fitting;
+  if (const Block fitting = takeIdle(bytes, 2 * bytes); fitting.memory != nullptr) {
+    used_ += fitting.bytes;
+    return fitting;
+  }
   if (const Block outgrown = takeIdle(bytes / 2 + 1, bytes); outgrown.memory != nullptr) {
     release_(outgrown.memory);
     reserved_ -= outgrown.bytes;
   }
   const Block block{acquire_(bytes), bytes};
-  if (block.memory != nullptr) reserved_ += bytes;
+  if (block.memory == nullptr) return block;
+  reserved_ += bytes;
+  used_ += bytes;
   return block;
 }
 
@@ -65,6 +71,11 @@ void Arena::trim() {
 int64_t Arena::reservedBytes() const {
   const std::lock_guard lock(mutex_);
   return reserved_;
+}
+
+int64_t Arena::usedBytes() const {
+  const std::lock_guard lock(mutex_);
+  return used_;
 }
 
 }  // namespace paddle

@@ -5,7 +5,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-
 #include <vector>
 
 namespace paddle {
@@ -27,6 +26,8 @@ class Arena {
 
   /// Bytes held from the system, in use or not.
   int64_t reservedBytes() const;
+  /// Bytes that tensors hold now.
+  int64_t usedBytes() const;
 
  private:
   struct Block {
@@ -41,6 +42,7 @@ class Arena {
   mutable std::mutex mutex_;
   std::map<int64_t, std::vector<void*>> idle_;  // by size
   int64_t reserved_ = 0;
+  int64_t used_ = 0;
 };
 
 }  // namespace paddle

@@ -44,6 +44,8 @@ void relayout(const Tensor& source, Channels from, const Target& target, Channel
 struct Epilogue {
   Tensor bias;  ///< one value for each filter; may be empty
   bool relu = false;
+  /// Added before the ReLU. It is laid out as the output is, and may be the output itself.
+  Tensor residual;
 };
 
 void convolve(const Convolution& shape, const Tensor& input, const Tensor& weights,

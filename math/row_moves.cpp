@@ -1,5 +1,7 @@
 #include "math/row_moves.h"
 
+#include <numeric>
+
 #include <glog/logging.h>
 
 #include "math/kernels/row_moves.h"
@@ -26,6 +28,12 @@ void moveRows(const Tensor& from, const Tensor& to, const Tensor& rows) {
 
 Tensor rowNumbersOn(Device& device, const std::vector<int64_t>& rows) {
   return Tensor::of(rows).to(device);
+}
+
+Tensor rowNumbersOn(Device& device, int64_t begin, int64_t end) {
+  std::vector<int64_t> rows(end - begin);
+  std::iota(rows.begin(), rows.end(), begin);
+  return rowNumbersOn(device, rows);
 }
 
 Tensor takeRows(const Tensor& source, const Tensor& rows) {

@@ -11,6 +11,8 @@
 namespace paddle {
 
 Tensor rowNumbersOn(Device& device, const std::vector<int64_t>& rows);
+/// `begin` and those after it, up to `end`.
+Tensor rowNumbersOn(Device& device, int64_t begin, int64_t end);
 
 /// Row r of the result is source[rows[r]].
 Tensor takeRows(const Tensor& source, const Tensor& rows);

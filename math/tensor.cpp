@@ -32,6 +32,15 @@ Tensor Tensor::borrow(void* data, const Shape& shape, DType type, int64_t rowStr
   return tensor;
 }
 
+Tensor Tensor::share(std::shared_ptr<void> owner, Device& device, void* data, const Shape& shape,
+                     DType type, int64_t rowStride) {
+  Tensor tensor = borrow(data, shape, type, rowStride);
+  tensor.memory_ = std::move(owner);
+  tensor.device_ = &device;
+  tensor.isShared_ = true;
+  return tensor;
+}
+
 Tensor Tensor::reshaped(const Shape& shape) const {
   CHECK_EQ(shape.size(), size());
   Tensor view = *this;

@@ -45,6 +45,10 @@ class Tensor {
   /// A view of host memory that the caller keeps alive. `rowStride` counts values; 0 means packed.
   static Tensor borrow(void* data, const Shape& shape, DType type = DType::Float32,
                        int64_t rowStride = 0);
+  /// The same for memory of `device` that `owner` keeps alive. It is never overwritten to save
+  /// room.
+  static Tensor share(std::shared_ptr<void> owner, Device& device, void* data, const Shape& shape,
+                      DType type = DType::Float32, int64_t rowStride = 0);
   /// A copy of `values`, as a tensor of rank 1 on the CPU.
   template <class T>
   static Tensor of(const std::vector<T>& values) {
@@ -61,7 +65,7 @@ class Tensor {
   int64_t rowStride() const { return rowStride_; }
   bool isContiguous() const { return rowStride_ == cols() || rows() <= 1; }
   /// No other tensor can see this memory, so it may be overwritten.
-  bool isSoleOwner() const { return memory_.use_count() == 1; }
+  bool isSoleOwner() const { return memory_.use_count() == 1 && !isShared_; }
 
   Tensor reshaped(const Shape& shape) const;
   Tensor rowRange(int64_t begin, int64_t end) const;
@@ -97,6 +101,7 @@ class Tensor {
   Shape shape_;
   int64_t rowStride_ = 0;
   DType type_ = DType::Float32;
+  bool isShared_ = false;
 };
 
 enum class Write : uint8_t { Assign, Add };

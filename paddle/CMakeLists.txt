@@ -14,5 +14,6 @@ file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 foreach(module ${modules})
   cmake_path(GET module PARENT_PATH folder)
   file(MAKE_DIRECTORY ${package}/${folder})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${package}/${module} SYMBOLIC)
+  file(RELATIVE_PATH source ${package}/${folder} ${CMAKE_CURRENT_SOURCE_DIR}/${module})
+  file(CREATE_LINK ${source} ${package}/${module} SYMBOLIC)
 endforeach()

@@ -3,7 +3,6 @@
 #include <glog/logging.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "math/cpu/threads.h"
 #include "math/indexing.h"
@@ -19,13 +18,6 @@ int64_t rowsPerTile(int64_t width) {
   constexpr int64_t kFloats = 8192;
   constexpr int64_t kMostRows = 1024;
   return std::clamp<int64_t>(kFloats / width, 1, kMostRows);
-}
-
-Tensor numbersFrom(int64_t begin, int64_t end, Device& device) {
-  const Tensor numbers = Tensor::empty(cpu(), {end - begin}, DType::Int64);
-  const std::span values = numbers.host<int64_t>();
-  std::iota(values.begin(), values.end(), begin);
-  return numbers.to(device);
 }
 
 }  // namespace
@@ -133,7 +125,7 @@ void UpdateFormula::runOnRows(const NamedTensors& tensors, const Tensor& rows,
     const int64_t last = count * (lane + 1) / lanes;
     for (int64_t begin = count * lane / lanes; begin < last; begin += tileRows) {
       const int64_t end = std::min(begin + tileRows, last);
-      runTile(tensors, rows ? rows.rowRange(begin, end) : numbersFrom(begin, end, values.device()),
+      runTile(tensors, rows ? rows.rowRange(begin, end) : rowNumbersOn(values.device(), begin, end),
               gradient ? gradient.rowRange(begin, end) : Tensor(), tick, operands);
     }
   });

@@ -20,6 +20,8 @@ struct ValueShape {
   /// is promised `size` by a check in front of it, unless it takes any width.
   bool widthVaries = false;
 
+  int64_t depth = 0;  ///< of a volume; 0 for anything else
+
   static constexpr int kUnknownLevels = -1;
 
   bool operator==(const ValueShape&) const = default;

@@ -1,7 +1,6 @@
 #include "gserver/machines/group_steps.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "gserver/layers/selection.h"
 #include "math/primitives.h"
@@ -22,12 +21,6 @@ void handGradientOn(Backward& call) {
 Ragged stepsOf(const Argument& timed) {
   if (!timed.subSequences) return timed.sequences;
   return Ragged(subSequenceStarts(timed)).to(timed.device());
-}
-
-Tensor numbersUpTo(int64_t count, Device& device) {
-  std::vector<int64_t> numbers(count);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  return rowNumbersOn(device, numbers);
 }
 
 /// The clock's sequences, but for the empty ones.
@@ -53,7 +46,7 @@ class Clock final : public ForwardOnlyLayer {
     }
     const Ragged steps = timedCount_ > 0 ? stepsOf(call.operands.front()) : Ragged();
     for (int i = 1; i < timedCount_; ++i) expectSameSteps(steps, stepsOf(call.operands[i]), i);
-    call.output = {numbersUpTo(steps ? steps.rows() : samples, call.device()), steps};
+    call.output = {rowNumbersOn(call.device(), 0, steps ? steps.rows() : samples), steps};
   }
 
  private:
