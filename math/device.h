@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <span>
 #include <string_view>
 #include <typeinfo>
 
@@ -58,6 +60,29 @@ class Device {
                       const Tensor& output) = 0;
   virtual void poolBackward(const Pooling& shape, const Tensor& winners,
                             const Tensor& outputGradient, const Tensor& inputGradient) = 0;
+
+  /// A GPU only queues the work that it is given, and the host runs ahead. So there `checkIds`
+  /// returns at once, and its Error comes from the next wait; the kernels in between do nothing.
+  virtual bool isGpu() const { return false; }
+
+  /// Returns once all work so far is done. Copying a tensor to the host waits too.
+  virtual void wait() {}
+
+  /// As `onHost.to(*this)`, but the copy overlaps the work that is queued. Any thread may call it,
+  /// and may change `onHost` as soon as it returns.
+  virtual Tensor fetchAhead(const Tensor& onHost) { return onHost.to(*this); }
+
+  /// Calls `work`. A GPU notes what that queues, and once it has seen the same operations twice,
+  /// starts them all with one call. This never changes a result, whatever `work` does; it pays
+  /// when shapes repeat and `work` does not wait. Calls may nest.
+  virtual void replay(const std::function<void()>& work) { work(); }
+
+  /// Overwrites each tensor with the sum of all. They are contiguous floats, equally many, and each
+  /// is on another device; the first is on this one. One thread calls it for all of them.
+  virtual void sumAcross(std::span<const Tensor> tensors);
+
+  /// Sorts contiguous int64 keys by their upper 32 bits, unsigned. Equal ones keep their order.
+  virtual void sortByUpperHalf(const Tensor& keys, const Tensor& sorted);
 
  protected:
   virtual void* kernelAddress(const Tensor& tensor) const = 0;
