@@ -2,6 +2,7 @@
 
 #include <glog/logging.h>
 
+#include "math/contiguous.h"
 #include "math/device.h"
 
 namespace paddle {
@@ -10,19 +11,6 @@ namespace {
 const Formula& identity() {
   static const Formula formula({Expr::input(0)});
   return formula;
-}
-
-Tensor packed(const Tensor& tensor) { return tensor.isContiguous() ? tensor : tensor.clone(); }
-
-/// Lets a kernel that can only overwrite contiguous memory serve any target.
-template <class Kernel>
-void produce(const Target& target, const Kernel& kernel) {
-  const Tensor& tensor = target.tensor;
-  if (tensor.size() == 0) return;
-  if (target.write == Write::Assign && tensor.isContiguous()) return kernel(tensor);
-  const Tensor fresh = Tensor::empty(tensor.device(), tensor.shape());
-  kernel(fresh);
-  copy(fresh, target);
 }
 
 void checkImages(const Windows& shape, const Tensor& input, const Tensor& output) {

@@ -46,16 +46,25 @@ void setStart(ParameterConfig& parameter, const ParameterConfig& source) {
   parameter.set_initial_smart(source.initial_smart());
 }
 
+/// The layers that come from Fluid draw their weights uniformly, as it does.
+ParameterInitStrategy ownStrategyOf(const LayerConfig& layer) {
+  const bool isUniform = layer.type() == "match_matrix_tensor" || layer.type() == "var_conv_2d";
+  return isUniform ? PARAMETER_INIT_UNIFORM : PARAMETER_INIT_NORMAL;
+}
+
 /// A parameter's own attributes decide how it starts; failing that, a layer that has a rule of its
 /// own; failing that, the model's defaults; and otherwise its first dim.
 ParameterConfig makeParameter(const ParameterConfig& attributes, const ParameterSpec& spec,
-                              const ParameterConfig& defaults) {
+                              ParameterInitStrategy ownStrategy, const ParameterConfig& defaults) {
   ParameterConfig start;
   if (saysHowToStart(attributes)) {
     start = attributes;
   } else if (spec.initial) {
     start.set_initial_mean(spec.initial->mean);
-    start.set_initial_std(spec.initial->std);
+    // For uniform values the field is half the width of their range.
+    start.set_initial_std(spec.initial->std *
+                          (ownStrategy == PARAMETER_INIT_UNIFORM ? std::sqrt(3) : 1));
+    start.set_initial_strategy(ownStrategy);
   } else if (saysHowToStart(defaults)) {
     start = defaults;
   } else {
@@ -171,7 +180,8 @@ void ParameterTable::declare(const ParameterConfig& parameter) {
 }
 
 ParameterConfig ParameterTable::resolve(const std::string& name, const ParameterConfig& attributes,
-                                        const ParameterSpec& spec, bool isBias,
+                                        const ParameterSpec& spec,
+                                        ParameterInitStrategy ownStrategy, bool isBias,
                                         const std::vector<ParameterConfig>& staged) const {
   ParameterConfig parameter;
   const auto inThisLayer = std::ranges::find(staged, name, &ParameterConfig::name);
@@ -182,7 +192,7 @@ ParameterConfig ParameterTable::resolve(const std::string& name, const Parameter
   } else {
     if (awaitingUse_.contains(name)) parameter = awaitingUse_.at(name);
     parameter.MergeFrom(attributes);
-    parameter = makeParameter(parameter, spec, defaults_);
+    parameter = makeParameter(parameter, spec, ownStrategy, defaults_);
     parameter.set_name(name);
     applyStorageRule(parameter);
   }
@@ -204,7 +214,7 @@ void ParameterTable::bind(Inference& layer) {
                                            : fmt::format("_{}.w{}", config.name(), i));
       }
       staged.push_back(resolve(input.input_parameter_name(), input.param_attr(), *layer.weights[i],
-                               false, staged));
+                               ownStrategyOf(config), false, staged));
       if (!multipliesBy(config, input)) requireDense(staged.back());
     } else if (input.has_input_parameter_name() || saysMoreThanHowToStart(input.param_attr())) {
       warnOnce(fmt::format("{}: input '{}' has no weight, so its parameter settings have no effect",
@@ -214,8 +224,8 @@ void ParameterTable::bind(Inference& layer) {
     input.clear_param_attr();
   }
   if (config.has_bias_parameter_name()) {
-    staged.push_back(
-        resolve(config.bias_parameter_name(), config.bias_attr(), *layer.bias, true, staged));
+    staged.push_back(resolve(config.bias_parameter_name(), config.bias_attr(), *layer.bias,
+                             PARAMETER_INIT_NORMAL, true, staged));
     requireDense(staged.back());
   }
   config.clear_bias_attr();

@@ -30,7 +30,7 @@ class ParameterTable {
 
  private:
   ParameterConfig resolve(const std::string& name, const ParameterConfig& attributes,
-                          const ParameterSpec& spec, bool isBias,
+                          const ParameterSpec& spec, ParameterInitStrategy ownStrategy, bool isBias,
                           const std::vector<ParameterConfig>& staged) const;
   void applyStorageRule(ParameterConfig& parameter) const;
   void store(const ParameterConfig& parameter);

@@ -64,7 +64,9 @@ void expandShorthands(LayerConfig& layer, const LayerType& type, const std::stri
     }
   }
   // The original's default is a bias for each pixel, which nobody who writes a short layer expects.
-  if (layer.has_conv() && !layer.has_shared_biases()) layer.set_shared_biases(true);
+  if (layer.has_conv() && type.bias != LayerType::Bias::Never && !layer.has_shared_biases()) {
+    layer.set_shared_biases(true);
+  }
   layer.clear_input();
   layer.clear_bias();
   layer.clear_param_attr();

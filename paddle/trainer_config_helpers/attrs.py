@@ -110,6 +110,12 @@ def weight_fields(attr: ParameterAttribute | None) -> Fields:
     return attr.fields | with_initial_defaults(attr.distribution or {"initial_smart": True})
 
 
+def starting_by_layers_rule(attr: ParameterAttribute | None) -> Fields:
+    """The same, but unless it says how the weight starts, the layer's type does."""
+    attr = expect(attr or ParameterAttribute(), ParameterAttribute, "param_attr", "a ParamAttr")
+    return weight_fields(attr) if attr.distribution else attr.fields
+
+
 def bias_fields(attr: ParameterAttribute | bool | None) -> Fields:
     """The LayerConfig fields for a `bias_attr` argument; None is no bias."""
     if attr in (None, False, True):

@@ -10,6 +10,7 @@ from paddle.trainer_config_helpers.layers import (
     groups,
     images,
     labelling,
+    matching,
     mixed,
     pairwise,
     recurrent,
@@ -27,6 +28,7 @@ from paddle.trainer_config_helpers.layers.custom import *
 from paddle.trainer_config_helpers.layers.groups import *
 from paddle.trainer_config_helpers.layers.images import *
 from paddle.trainer_config_helpers.layers.labelling import *
+from paddle.trainer_config_helpers.layers.matching import *
 from paddle.trainer_config_helpers.layers.mixed import *
 from paddle.trainer_config_helpers.layers.pairwise import *
 from paddle.trainer_config_helpers.layers.recurrent import *
@@ -46,6 +48,7 @@ __all__ = [
     *steps.__all__,
     *images.__all__,
     *labelling.__all__,
+    *matching.__all__,
     *mixed.__all__,
     *arithmetic.__all__,
     *pairwise.__all__,

@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from paddle.trainer.config_parser.diagnostics import expect
-from paddle.trainer.config_parser.state import Fields
 from paddle.trainer_config_helpers.activations import BaseActivation
-from paddle.trainer_config_helpers.attrs import ExtraAttr, ParamAttr, weight_fields
+from paddle.trainer_config_helpers.attrs import ExtraAttr, ParamAttr, starting_by_layers_rule
 from paddle.trainer_config_helpers.layer_output import (
     LayerOutput,
     Link,
@@ -16,12 +14,6 @@ from paddle.trainer_config_helpers.layer_output import (
 from paddle.trainer_config_helpers.layers.core import weighted_links
 
 __all__ = ["layer_norm_layer", "position_embedding_layer", "self_attention_layer"]
-
-
-def _starting_by_layers_rule(attr: ParamAttr | None) -> Fields:
-    """The weight's fields. Unless they say how it starts, the layer's type does."""
-    attr = expect(attr or ParamAttr(), ParamAttr, "param_attr", "a ParamAttr")
-    return weight_fields(attr) if attr.distribution else attr.fields
 
 
 def layer_norm_layer(
@@ -37,7 +29,7 @@ def layer_norm_layer(
     return add_layer(
         "layer_norm",
         name_or_default(name, "layer_norm"),
-        [Link(input, param_attr=_starting_by_layers_rule(param_attr))],
+        [Link(input, param_attr=starting_by_layers_rule(param_attr))],
         act=act,
         bias_attr=biased_unless_false(bias_attr),
         layer_attr=layer_attr,
@@ -60,7 +52,7 @@ def position_embedding_layer(
     return add_layer(
         "position_embedding",
         name_or_default(name, "position_embedding"),
-        [Link(input, param_attr=_starting_by_layers_rule(param_attr))],
+        [Link(input, param_attr=starting_by_layers_rule(param_attr))],
         layer_attr=layer_attr,
         max_positions=max_positions,
     )
