@@ -1,0 +1,2 @@
+paddle_folder(pserver EXCLUDE "/(service|mpi)/")
+add_subdirectory(mpi)
