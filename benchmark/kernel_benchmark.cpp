@@ -3,6 +3,7 @@
 #include <benchmark/benchmark.h>
 
 #include "math/cpu/threads.h"
+#include "math/derived_convolutions.h"
 #include "math/device.h"
 #include "math/packed_matrix.h"
 
@@ -84,6 +85,38 @@ BENCHMARK(convolution)
     ->ArgsProduct({{64}, {64}, {8}, {3}, {0, 1, 2}})
     ->ArgsProduct({{256}, {256}, {14}, {3}, {0, 1, 2}})
     ->ArgsProduct({{512}, {512}, {4}, {3}, {0, 1, 2}})
+    ->UseRealTime();
+
+template <class Form>
+void measureStage(benchmark::State& state, const Form& shape, int64_t rows, const Tensor& w,
+                  int64_t productsEach) {
+  const Tensor x = randomTensor({rows, shape.inputSize()});
+  const Tensor y = randomTensor({rows, shape.outputSize()});
+  measure(state, "flop", 2 * y.size() * productsEach, [&] {
+    if (state.range(3) == 0) convolve(shape, x, w, y);
+    if (state.range(3) == 1) convolveBackwardInput(shape, y, w, x);
+    if (state.range(3) == 2) convolveBackwardWeights(shape, x, y, w);
+  });
+}
+
+/// With a window of 3 along each axis: 4 cubes, or else 32 images that each have their own filters.
+void derivedConvolution(benchmark::State& state) {
+  const int64_t channels = state.range(1);
+  Convolution plane;
+  plane.in.count = plane.out.count = channels;
+  plane.y =
+      plane.x = {.input = state.range(2), .output = state.range(2), .window = 3, .padding = 1};
+  if (state.range(0) == 1) {
+    measureStage(state, VolumeConvolution{plane, plane.y}, 4,
+                 randomTensor({3 * plane.weightCount()}), 27 * channels);
+  } else {
+    measureStage(state, RowConvolution{plane}, 32, randomTensor({32, plane.weightCount()}),
+                 9 * channels);
+  }
+}
+BENCHMARK(derivedConvolution)
+    ->ArgNames({"volume", "channels", "side", "stage"})
+    ->ArgsProduct({{0, 1}, {12, 32}, {24}, {0, 1, 2}})
     ->UseRealTime();
 
 void scaleShiftRelu(benchmark::State& state) {

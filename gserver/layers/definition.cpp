@@ -33,6 +33,7 @@ void declareOutput(const ValueShape& output, LayerConfig& config) {
   if (output.height == 0) return;
   config.set_height(output.height);
   config.set_width(output.width);
+  if (output.depth > 0) config.set_depth(output.depth);
 }
 
 }  // namespace

@@ -19,6 +19,7 @@ LayerConfig agentFor(const LayerConfig& external) {
   agent.set_size(external.size());
   if (external.has_height()) agent.set_height(external.height());
   if (external.has_width()) agent.set_width(external.width());
+  if (external.has_depth()) agent.set_depth(external.depth());
   return agent;
 }
 

@@ -47,6 +47,7 @@ void copyGeometry(const ValueShape& shape, LayerConfig& layer) {
   if (shape.height * shape.width == 0 || shape.size % (shape.height * shape.width) != 0) return;
   layer.set_height(shape.height);
   layer.set_width(shape.width);
+  if (shape.depth > 0) layer.set_depth(shape.depth);
 }
 
 ModelDraft::Entry& addLink(ModelDraft& draft, const std::string& name, const char* type,

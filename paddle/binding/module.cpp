@@ -45,6 +45,7 @@ void bindModelBuilder(py::module_& module) {
   py::class_<ValueShape>(module, "ValueShape")
       .def_readonly("size", &ValueShape::size)
       .def_readonly("channels", &ValueShape::channels)
+      .def_readonly("depth", &ValueShape::depth)
       .def_readonly("height", &ValueShape::height)
       .def_readonly("width", &ValueShape::width);
 

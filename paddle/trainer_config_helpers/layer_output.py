@@ -43,6 +43,10 @@ class LayerOutput:
         return current().full_name(self.name)
 
     @property
+    def depth(self) -> int:
+        return current().builder.shape_of(self.full_name).depth or 1
+
+    @property
     def height(self) -> int:
         return current().builder.shape_of(self.full_name).height
 

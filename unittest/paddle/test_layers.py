@@ -206,7 +206,6 @@ def test_low_level_calls_mix_with_the_rest(config):
         ("m = mixed_layer(2, full_matrix_projection(x)); m += x", "is complete"),
         ("concat_layer([x, x], bias_attr=True)", "cannot have a bias"),
         ("classification_cost(fc_layer(x, 2), x)", "expects SoftmaxActivation()"),
-        ("img_conv_layer(x, 1, 1, trans=True)", "not supported"),
         ("img_conv_layer(x, (1, 1, 1), 1)", "an (x, y) pair"),
         ("img_pool_layer(x, 2, pool_type=SumPooling())", "SumPooling() cannot pool an image"),
         ("img_conv_group(x, [2, 2], 2, conv_padding=[1])", "conv_padding has 1 items"),

@@ -13,6 +13,7 @@ void inferAddTo(Inference& layer) {
     if (input.height > 0) {
       output.height = input.height;
       output.width = input.width;
+      output.depth = input.depth;
     }
   }
 }

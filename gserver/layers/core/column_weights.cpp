@@ -39,6 +39,7 @@ void inferPrelu(Inference& layer) {
   layer.output.channels = input.channels;
   layer.output.height = input.height;
   layer.output.width = input.width;
+  layer.output.depth = input.depth;
   layer.weights[0] = ParameterSpec::matrix(1, input.size / together, {{0.25, 0}});
 }
 

@@ -3,6 +3,7 @@
 #include "gserver/layers/core/projections.h"
 #include "gserver/layers/core/run_on.h"
 #include "gserver/layers/definition.h"
+#include "gserver/layers/image/conv_terms.h"
 #include "math/cpu/threads.h"
 #include "math/lanes.h"
 
@@ -49,15 +50,19 @@ namespace {
 void inferConcat(Inference& layer) {
   const ValueShape& first = layer.inputs.front();
   bool stacksImages = first.height > 0;
+  int64_t depth = first.depth;
   for (int i = 0; i < layer.inputCount(); ++i) {
     const ValueShape& input = layer.dense(i);
     layer.output.size += input.size;
     stacksImages = stacksImages && input.height == first.height && input.width == first.width;
+    if (input.depth != depth) depth = 0;
   }
   if (!stacksImages) return;
   layer.output.height = first.height;
   layer.output.width = first.width;
-  layer.output.channels = layer.output.size / (first.height * first.width);
+  layer.output.depth = depth;
+  layer.output.channels =
+      layer.output.size / (std::max<int64_t>(1, depth) * first.height * first.width);
 }
 
 ValueId lowerConcat(const Inference& layer, Lowering& graph) {
@@ -81,18 +86,23 @@ const bool kRegistered = registerLayer({
 });
 
 void inferProjectedConcat(Inference& layer) {
+  const bool startsWithConv = layer.config.inputs(0).proj_conf().type() == "conv";
   for (int i = 0; i < layer.inputCount(); ++i) {
     const int64_t size = ownSizeOfProjection(layer, i);
     require(size > 0, "the projection of '{}' has no size; expected one of at least 1",
+            layer.inputName(i));
+    require(!startsWithConv || layer.config.inputs(i).proj_conf().type() == "conv",
+            "the projection of '{}' follows a conv projection; expected that type too",
             layer.inputName(i));
     inferProjection(layer, i, size);
     layer.output.size += size;
     if (runsOn(layer, i)) warnOfRunningOn(layer, i);
   }
-  if (layer.config.has_bias_parameter_name()) layer.config.set_bias_size(layer.output.size);
+  inferBiasOfTerms(layer);
 }
 
 ValueId lowerProjectedConcat(const Inference& layer, Lowering& graph) {
+  checkBiasOfTerms(layer);
   auto step = std::make_shared<Concat>();
   std::vector<ValueId> parts;
   for (int i = 0; i < layer.inputCount(); ++i) {
@@ -113,7 +123,7 @@ const bool kProjectedRegistered = registerLayer({
             "or of its own. `identity` and `trans_fc` keep [two "
             "faults](coming-from-v1.md#oddities-that-are-kept) here, and warn.",
     .mostInputs = kAnyNumber,
-    .fields = {"proj_conf", "bias_size"},
+    .fields = {"proj_conf", "bias_size", "shared_biases"},
     .bias = LayerType::Bias::OnRequest,
     .hasActivation = true,
     .infer = inferProjectedConcat,

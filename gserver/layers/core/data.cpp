@@ -24,8 +24,9 @@ void inferData(Inference& layer) {
   require(output.height > 0 && output.width > 0,
           "its height is {} and its width {}; expected both or neither", config.height(),
           config.width());
-  const int64_t pixels =
-      checkedProduct({output.height, output.width, std::max<int64_t>(1, config.depth())});
+  const int64_t depth = std::max<int64_t>(1, static_cast<int64_t>(config.depth()));
+  if (depth > 1) output.depth = depth;
+  const int64_t pixels = checkedProduct({output.height, output.width, depth});
   require(output.size % pixels == 0, "its size is {}; expected a multiple of its {} pixels",
           output.size, pixels);
   output.channels = output.size / pixels;
@@ -55,7 +56,8 @@ void inferLink(Inference& layer) {
 const bool kRegistered = registerLayer({
     .name = "data",
     .help = "One slot of the data: dense or sparse rows of `size`, or ids below `size`. `height` "
-            "and `width` make it an image. With `holds_keys` it has no size, and feeds "
+            "and `width` make it an image, and `depth` a volume. With `holds_keys` it has no size, "
+            "and feeds "
             "[tables that grow](growing-tables.md).",
     .fewestInputs = 0,
     .mostInputs = 0,

@@ -19,6 +19,7 @@ class LayerNorm final : public LayerWith<LayerNormMemo> {
     const ValueShape& input = layer.dense(kInput);
     layer.output = {input.size,  input.channels,          input.height,
                     input.width, ValueShape::Kind::Dense, input.sequenceLevels};
+    layer.output.depth = input.depth;
     layer.weights[0] = ParameterSpec::matrix(1, input.size, {{1, 0}});
   }
 

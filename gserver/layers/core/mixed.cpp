@@ -2,6 +2,7 @@
 
 #include "gserver/layers/core/operators.h"
 #include "gserver/layers/core/projections.h"
+#include "gserver/layers/image/conv_terms.h"
 
 namespace paddle {
 namespace {
@@ -57,10 +58,11 @@ void inferMixed(Inference& layer) {
     }
   }
   layer.output.sequenceLevels = layer.inputs[terms.front().input].sequenceLevels;
-  if (config.has_bias_parameter_name()) config.set_bias_size(size);
+  inferBiasOfTerms(layer);
 }
 
 ValueId lowerMixed(const Inference& layer, Lowering& graph) {
+  checkBiasOfTerms(layer);
   const std::vector<Term> terms = termsOf(layer.config);
   return graph.sum(static_cast<int>(terms.size()), [&](int i) {
     const auto& [input, operation] = terms[i];
@@ -75,7 +77,7 @@ const bool kRegistered = registerLayer({
             "`input_indices` of one of `operator_confs`. `size` may be left out where a term has "
             "one.",
     .mostInputs = kAnyNumber,
-    .fields = {"proj_conf", "operator_confs", "bias_size"},
+    .fields = {"proj_conf", "operator_confs", "bias_size", "shared_biases"},
     .bias = LayerType::Bias::OnRequest,
     .hasActivation = true,
     .infer = inferMixed,

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "gserver/layers/elementwise.h"
+#include "gserver/layers/image/conv_terms.h"
 
 namespace paddle {
 namespace {
@@ -42,6 +43,8 @@ Registry<OperatorType> allOperators() {
               .infer = inferDotMul,
               .lower = lowerDotMul,
           });
+  all.add("conv", convOperator(false));
+  all.add("convt", convOperator(true));
   return all;
 }
 

@@ -4,6 +4,7 @@
 #include "gserver/layers/core/key_lookup.h"
 #include "gserver/layers/core/matrix_product.h"
 #include "gserver/layers/core/sparse_weight_product.h"
+#include "gserver/layers/image/conv_terms.h"
 #include "gserver/layers/sequence/windows.h"
 #include "gserver/layers/weights_first.h"
 #include "utils/logging.h"
@@ -196,6 +197,8 @@ Registry<ProjectionType> allProjections() {
   all.add("identity_offset", offsetProjection());
   all.add("slice", sliceProjection());
   all.add("context", contextProjection());
+  all.add("conv", convProjection(false));
+  all.add("convt", convProjection(true));
   all.add("dot_mul", scalingProjection<true>("Each column times a weight of its own, [1, size]."));
   all.add("scaling", scalingProjection<false>("The input times one learnt number."));
   return all;
@@ -218,7 +221,9 @@ int64_t ownSizeOfProjection(const Inference& layer, int input) {
   const ProjectionConfig& config = configOf(layer, input);
   require(config.output_size() <= kWidestRow, "the projection of '{}' has size {}; the limit is {}",
           layer.inputName(input), config.output_size(), kWidestRow);
-  return projectionOf(layer, input).ownSize(config, layer.inputs[input].size);
+  const ProjectionType& type = projectionOf(layer, input);
+  if (type.sizeFromShape != nullptr) return type.sizeFromShape(layer, input);
+  return type.ownSize(config, layer.inputs[input].size);
 }
 
 void inferProjection(Inference& layer, int input, int64_t outputSize) {

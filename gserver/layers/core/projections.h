@@ -15,6 +15,8 @@ struct ProjectionType {
   /// Checks the input, and gives it a weight if it needs one.
   void (*infer)(Inference& layer, int input, int64_t outputSize) = nullptr;
   ValueId (*lower)(const Inference& layer, int input, Lowering& graph) = nullptr;
+  /// In place of `ownSize`, for a type that must know more of its input than the size.
+  int64_t (*sizeFromShape)(const Inference& layer, int input) = nullptr;
 };
 
 const Registry<ProjectionType>& projectionTypes();

@@ -91,6 +91,8 @@ void inferBatchNorm(Inference& layer) {
 
   layer.output = {input.size,          channels, input.height, input.width, ValueShape::Kind::Dense,
                   input.sequenceLevels};
+  // Given more channels than the input has, it has taken each plane for one.
+  if (input.size / channels != input.height * input.width) layer.output.depth = input.depth;
   const ParameterSpec statistic{channels, {1, channels}, {{0, 0}}, true};
 
   layer.weights = {ParameterSpec{.size = channels, .initial = {{1, 0}}}, statistic, statistic};

@@ -40,6 +40,7 @@ class Input:
         input_layer_argument: str | None = None,
         conv: Fields | None = None,
         pool: Fields | None = None,
+        spp: Fields | None = None,
         image: Fields | None = None,
         block_expand: Fields | None = None,
         **weight: Any,
@@ -50,6 +51,7 @@ class Input:
             input_layer_argument=input_layer_argument,
             conv_conf=conv,
             pool_conf=pool,
+            spp_conf=spp,
             image_conf=image,
             block_expand_conf=block_expand,
         )
@@ -118,12 +120,26 @@ def _in_config_terms(layer: Fields) -> Fields:
         layer["inputs"][0]["row_conv_conf"] = {"context_length": layer.pop("context_length")}
     if layer["type"] in ("seq_slice", "sub_nested_seq"):
         _add_position_inputs(layer)
+    if layer["inputs"]:
+        _move_image_keywords(layer, layer["inputs"][0])
     if not layer.pop("as_row_vector", True):
         layer["user_arg"] = "as_col_vec"
     for keyword, field in [("stride", "seq_pool_stride"), ("format", "user_arg")]:
         if keyword in layer:
             layer[field] = layer.pop(keyword)
     return layer
+
+
+def _move_image_keywords(layer: Fields, first: Fields) -> None:
+    if "pool_conf" in first:
+        options = given(**{key: layer.pop(key, None) for key in ("ceil_mode", "exclude_mode")})
+        first["pool_conf"] = first["pool_conf"] | options
+    if layer["type"].endswith("batch_norm"):
+        layer.pop("img3D", None)  # a channel is treated alike whatever its shape
+        layer["type"] = layer.pop("batch_norm_type", None) or layer["type"]
+        for name in layer.pop("mean_var_names", None) or []:
+            source = first["input_layer_name"]
+            layer["inputs"].append({"input_layer_name": source, "param_attr": {"name": name}})
 
 
 def _add_position_inputs(layer: Fields) -> None:

@@ -24,10 +24,11 @@ class Operator(Generic[Operand]):
 
 class DotMulOperator(Operator[str]):
     def __init__(self, input_layer_names: Sequence[str], scale: float | None = None) -> None:
-        names = [
-            expect(name, str, "an operand", "a layer's name") for name in as_list(input_layer_names)
-        ]
-        super().__init__("dot_mul", names, dotmul_scale=scale)
+        super().__init__("dot_mul", operand_names(input_layer_names), dotmul_scale=scale)
+
+
+def operand_names(names: Sequence[str]) -> list[str]:
+    return [expect(name, str, "an operand", "a layer's name") for name in as_list(names)]
 
 
 def spread_operators(

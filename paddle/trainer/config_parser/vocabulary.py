@@ -3,6 +3,7 @@
 # ruff: noqa: F403
 from paddle.trainer.config_parser import (
     arguments,
+    convolutions,
     data,
     groups,
     models,
@@ -13,6 +14,7 @@ from paddle.trainer.config_parser import (
     projections,
 )
 from paddle.trainer.config_parser.arguments import *
+from paddle.trainer.config_parser.convolutions import *
 from paddle.trainer.config_parser.data import *
 from paddle.trainer.config_parser.groups import *
 from paddle.trainer.config_parser.models import *
@@ -24,6 +26,7 @@ from paddle.trainer.config_parser.projections import *
 
 __all__ = [
     *arguments.__all__,
+    *convolutions.__all__,
     *data.__all__,
     *groups.__all__,
     *models.__all__,

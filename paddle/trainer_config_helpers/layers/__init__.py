@@ -4,10 +4,12 @@
 from paddle.trainer_config_helpers.layer_output import LayerOutput
 from paddle.trainer_config_helpers.layers import (
     arithmetic,
+    convolutions,
     core,
     costs,
     custom,
     groups,
+    image_pools,
     images,
     labelling,
     matching,
@@ -22,10 +24,12 @@ from paddle.trainer_config_helpers.layers import (
     weighted,
 )
 from paddle.trainer_config_helpers.layers.arithmetic import *
+from paddle.trainer_config_helpers.layers.convolutions import *
 from paddle.trainer_config_helpers.layers.core import *
 from paddle.trainer_config_helpers.layers.costs import *
 from paddle.trainer_config_helpers.layers.custom import *
 from paddle.trainer_config_helpers.layers.groups import *
+from paddle.trainer_config_helpers.layers.image_pools import *
 from paddle.trainer_config_helpers.layers.images import *
 from paddle.trainer_config_helpers.layers.labelling import *
 from paddle.trainer_config_helpers.layers.matching import *
@@ -46,6 +50,8 @@ __all__ = [
     *custom.__all__,
     *groups.__all__,
     *steps.__all__,
+    *convolutions.__all__,
+    *image_pools.__all__,
     *images.__all__,
     *labelling.__all__,
     *matching.__all__,

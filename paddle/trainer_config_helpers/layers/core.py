@@ -90,7 +90,10 @@ def addto_layer(
     """The sum of inputs of one size."""
     layers = [expect_layer(layer) for layer in as_list(input)]
     name = name_or_default(name, "addto")
-    return add_layer("addto", name, layers, act=act, bias_attr=bias_attr, layer_attr=layer_attr)
+    total = add_layer("addto", name, layers, act=act, bias_attr=bias_attr, layer_attr=layer_attr)
+    for layer in layers:
+        total.num_filters = layer.num_filters or total.num_filters
+    return total
 
 
 def dropout_layer(input: LayerOutput, dropout_rate: float, name: str | None = None) -> LayerOutput:

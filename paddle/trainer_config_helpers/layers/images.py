@@ -5,9 +5,10 @@ needed only where the input does not know its own.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from paddle.trainer.config_parser.diagnostics import ConfigError, expect, warn
-from paddle.trainer.config_parser.state import Fields, as_list, current
+from paddle.trainer.config_parser.state import Fields, as_list, current, given
 from paddle.trainer_config_helpers.activations import BaseActivation, ReluActivation
 from paddle.trainer_config_helpers.attrs import ExtraAttr, ParamAttr, weight_fields
 from paddle.trainer_config_helpers.layer_output import (
@@ -31,18 +32,21 @@ __all__ = ["batch_norm_layer", "block_expand_layer", "img_conv_layer", "img_pool
 _POOL_TYPES = {"max": "max-projection", "average": "avg-projection"}
 
 
-def _channels(input: LayerOutput, num_channels: int | None) -> int | None:
+def channels_of(input: LayerOutput, num_channels: int | None) -> int | None:
     return expect_layer(input, "input").num_filters if num_channels is None else num_channels
 
 
-def _both_axes(field: str, x: int | Sequence[int], y: int | None) -> Fields:
+def along_axes(field: str, x: int | Sequence[int], **others: int | None) -> Fields:
+    """`field`, and a twin for each other axis. `x` may instead list the values of all the axes."""
+    values = [x, *others.values()]
     if isinstance(x, list | tuple):
-        if len(x) != 2:
-            raise ConfigError(f"{field} is {x!r}, expected a number or an (x, y) pair")
-        if y is not None:
-            warn(f"{field}_y has no effect, since {field} is a pair")
-        x, y = x
-    return {field: x, f"{field}_y": y}
+        form = "an (x, y) pair" if len(values) == 2 else "an (x, y, z) triple"
+        if len(x) != len(values):
+            raise ConfigError(f"{field} is {x!r}, expected a number or {form}")
+        for axis in given(**others):
+            warn(f"{field}_{axis} has no effect, since {field} is a {form.split()[-1]}")
+        values = list(x)
+    return dict(zip([field, *(f"{field}_{axis}" for axis in others)], values, strict=True))
 
 
 def img_conv_layer(
@@ -67,31 +71,64 @@ def img_conv_layer(
     trans: bool = False,
     layer_type: str | None = None,
 ) -> LayerOutput:
-    """A convolution and a bias; by default ReLU follows. Its sizes may also be (x, y) pairs."""
-    if trans:
-        raise ConfigError("transposed convolution (trans=True) is not supported")
+    """A convolution and a bias; by default ReLU follows. Its sizes may also be (x, y) pairs.
+
+    With `trans` it is the transposed convolution, which a stride enlarges.
+    """
     conf = {
-        "channels": _channels(input, num_channels),
+        "channels": channels_of(input, num_channels),
         "groups": groups,
-        **_both_axes("filter_size", filter_size, filter_size_y),
-        **_both_axes("stride", stride, stride_y),
-        **_both_axes("padding", padding, padding_y),
-        **_both_axes("dilation", dilation, dilation_y),
+        **along_axes("filter_size", filter_size, y=filter_size_y),
+        **along_axes("stride", stride, y=stride_y),
+        **along_axes("padding", padding, y=padding_y),
+        **along_axes("dilation", dilation, y=dilation_y),
     }
-    attr = expect(param_attr or ParamAttr(), ParamAttr, "param_attr", "a ParamAttr")
-    weight = weight_fields(attr) if attr.distribution else attr.fields
-    layer = add_layer(
-        layer_type or "exconv",
+    return add_convolution(
+        convolution_type(layer_type, trans, "exconv", ["exconvt", "convt", "cudnn_convt"]),
         name_or_default(name, "conv"),
-        [Link(input, conv_conf=conf, param_attr=weight)],
+        input,
+        conf,
+        param_attr,
+        act,
+        bias_attr,
         num_filters=num_filters,
         shared_biases=shared_biases,
-        act=act or ReluActivation(),
-        bias_attr=biased_unless_false(bias_attr),
         layer_attr=layer_attr,
     )
-    if not attr.distribution:
-        _keep_distribution(attr, attr.fields.get("name", f"_{layer.full_name}.w0"))
+
+
+def convolution_type(asked: str | None, trans: bool, plain: str, transposed: list[str]) -> str:
+    if trans and asked and asked not in transposed:
+        raise ConfigError(f"layer_type is {asked!r}; with trans=True, expected {transposed[0]!r}")
+    return asked or (transposed[0] if trans else plain)
+
+
+def filter_fields(param_attr: ParamAttr | None) -> Fields:
+    """The ParameterConfig of filters, which have their own rule for how they start."""
+    attr = expect(param_attr or ParamAttr(), ParamAttr, "param_attr", "a ParamAttr")
+    return weight_fields(attr) if attr.distribution else attr.fields
+
+
+def add_convolution(
+    type: str,
+    name: str,
+    input: LayerOutput,
+    conf: Fields,
+    param_attr: ParamAttr | None,
+    act: BaseActivation | None,
+    bias_attr: ParamAttr | bool | None,
+    **fields: Any,
+) -> LayerOutput:
+    layer = add_layer(
+        type,
+        name,
+        [Link(input, conv_conf=conf, param_attr=filter_fields(param_attr))],
+        act=act or ReluActivation(),
+        bias_attr=biased_unless_false(bias_attr),
+        **fields,
+    )
+    if param_attr and not param_attr.distribution:
+        _keep_distribution(param_attr, param_attr.fields.get("name", f"_{layer.full_name}.w0"))
     return layer
 
 
@@ -119,8 +156,8 @@ def img_pool_layer(
 ) -> LayerOutput:
     """The maximum or the mean of each window. `exclude_mode=False` counts padding in a mean."""
     conf = {
-        "pool_type": _pool_type(pool_type or MaxPooling(), exclude_mode),
-        "channels": _channels(input, num_channels),
+        "pool_type": pool_type_name(pool_type, exclude_mode),
+        "channels": channels_of(input, num_channels),
         "size_x": pool_size,
         "size_y": pool_size_y,
         "stride": stride,
@@ -134,9 +171,9 @@ def img_pool_layer(
     return add_layer("pool", name, [Link(input, pool_conf=conf)], layer_attr=layer_attr)
 
 
-def _pool_type(pooling: BasePoolingType, exclude_mode: bool | None) -> str:
+def pool_type_name(pool_type: BasePoolingType | None, exclude_mode: bool | None = None) -> str:
     expected = "MaxPooling() or AvgPooling()"
-    expect(pooling, BasePoolingType, "pool_type", expected)
+    pooling = expect(pool_type or MaxPooling(), BasePoolingType, "pool_type", expected)
     if isinstance(pooling, AvgPooling) and pooling.strategy != AvgPooling.STRATEGY_AVG:
         raise ConfigError(f"pool_type {pooling} cannot pool an image; expected {expected}")
     if isinstance(pooling, MaxPooling) and pooling.output_max_index:
@@ -166,7 +203,9 @@ def batch_norm_layer(
     A channel is treated alike whatever its shape, so volumes work with or without `img3D`.
     """
     scale = None if param_attr is None else weight_fields(param_attr)
-    links = [Link(input, image_conf={"channels": _channels(input, num_channels)}, param_attr=scale)]
+    links = [
+        Link(input, image_conf={"channels": channels_of(input, num_channels)}, param_attr=scale)
+    ]
     if mean_var_names is not None:
         if len(as_list(mean_var_names)) != 2:
             raise ConfigError(f"mean_var_names is {mean_var_names!r}, expected two names")
@@ -198,7 +237,7 @@ def block_expand_layer(
 ) -> LayerOutput:
     """Each image as a sequence of its windows. The blocks and strides must be given."""
     conf = {
-        "channels": _channels(input, num_channels),
+        "channels": channels_of(input, num_channels),
         "block_x": block_x,
         "block_y": block_y,
         "stride_x": stride_x,
