@@ -4,6 +4,7 @@
 
 #include "math/kernels/indexing.h"
 #include "math/launch.h"
+#include "math/transfers.h"
 
 namespace paddle {
 namespace {
@@ -28,6 +29,8 @@ void launchOnColumns(const Tensor& matrix, const Tensor& column, const Tensor& i
 
 void checkIds(const Tensor& ids, int64_t least, int64_t most) {
   CHECK(ids.type() == DType::Int64 && ids.cols() == 1);
+  // A GPU could only report later, and not from inside the layer.
+  if (const Tensor kept = keptOnHost(ids)) return cpu().checkIds(kept, least, most);
   ids.device().checkIds(ids, least, most);
 }
 

@@ -4,6 +4,7 @@
 
 #include "math/device.h"
 #include "math/primitives.h"
+#include "math/transfers.h"
 #include "utils/error.h"
 
 namespace paddle {
@@ -11,7 +12,11 @@ namespace paddle {
 Tensor Tensor::empty(Device& device, const Shape& shape, DType type) {
   Tensor tensor = borrow(nullptr, shape, type);
   tensor.device_ = &device;
-  tensor.memory_ = device.arena().allocate(shape.size() * bytesOf(type));
+  try {
+    tensor.memory_ = device.arena().allocate(shape.size() * bytesOf(type));
+  } catch (const Error& error) {
+    fail("{}, for a tensor of the shape {} on {}", error.what(), shape.toString(), device.name());
+  }
   tensor.address_ = static_cast<std::byte*>(tensor.memory_.get());
   return tensor;
 }
@@ -85,6 +90,10 @@ void Tensor::copyFrom(const Tensor& source) const {
   CHECK(source.type_ == type_);
   CHECK_EQ(source.size(), size());
   if (size() == 0) return;
+  if (device_ == &cpu() && source.device_ != device_) {
+    if (const Tensor kept = keptOnHost(source)) return copyFrom(kept);
+    noteRead(source.device());
+  }
   Device& mover = device_ == &cpu() ? source.device() : *device_;
   if (isContiguous()) {
     mover.copy(source, reshaped(source.shape_));

@@ -8,8 +8,7 @@
 #include <cmath>
 #include <limits>
 
-#include "math/cpu/threads.h"
-#include "math/tensor.h"
+#include "trainer/devices.h"
 #include "trainer/flag_parser.h"
 #include "trainer/ignored_flags.h"
 #include "trainer/training_flags.h"
@@ -30,9 +29,7 @@ DEFINE_int64(max_bad_rows, 0,
              "How many rows of a file set may be skipped as bad; else the config's");
 DEFINE_int32(beam_size, 1, "How many ids a maxid layer gives for each row, unless it says");
 DEFINE_bool(prev_batch_state, false, "Each batch continues the sequences of the one before");
-DEFINE_int32(trainer_count, 0, "Compute threads; 0 uses all cores");
 DEFINE_bool(optimize, true, "False runs the layers as written, with no fusion or change of layout");
-DEFINE_string(device, "cpu", "cpu, or isolated: a slow device for tests, with memory of its own");
 DEFINE_bool(profile, false, "At the end, print the time spent in each layer");
 DEFINE_int32(test_period, 0, "train: also test every so many batches; time: the batches to time");
 DEFINE_int32(log_period, 100, "Batches between progress lines; 0 prints none");
@@ -60,8 +57,8 @@ DEFINE_double(checkgrad_eps, 0, "The step, as a share of the cost; 0 searches fo
 
 DEFINE_int32(trainer_id, 0, "Also numbers the file in predict_output_dir");
 DEFINE_bool(with_cost, true, "Means whatever the config makes of it");
-DEFINE_bool(parallel_nn, false, "Places no layer: all run on the one device");
-DEFINE_bool(use_gpu, false, "Must be false in this build");
+DECLARE_bool(parallel_nn);
+DECLARE_bool(use_gpu);
 DEFINE_bool(local, true, "Must be true in this build");
 
 namespace paddle {
@@ -81,7 +78,8 @@ std::vector<FlagGroup> flagGroups() {
        {"config", "config_args", "job", "num_passes", "start_pass", "init_model_path",
         "load_missing_parameter_strategy", "save_dir", "saving_period", "test_period", "seed",
         "beam_size", "prev_batch_state", "max_bad_rows"}},
-      {"Speed", {"trainer_count", "optimize", "device", "profile"}},
+      {"Speed", {"trainer_count", "optimize", "profile"}},
+      {"Devices", deviceFlagNames()},
       {"The log",
        {"log_period", "dot_period", "log_clipping", "log_error_clipping", "show_layer_stat",
         "predict_file", "log_dir", "minloglevel"}},
@@ -99,7 +97,7 @@ std::vector<FlagGroup> flagGroups() {
        JobKind::Test},
       {"For --job=time", {"feed_data"}, JobKind::Time},
       {"For --job=checkgrad", {"checkgrad_eps"}, JobKind::CheckGradients},
-      {"Handed to a Python config", {"trainer_id", "with_cost", "parallel_nn", "use_gpu", "local"}},
+      {"Handed to a Python config", {"trainer_id", "with_cost", "local"}},
   };
 }
 
@@ -121,7 +119,6 @@ int within(const char* flag, int value, int least, int most = std::numeric_limit
 }
 
 void readJob(const GivenFlags& given, Options& options) {
-  require(!FLAGS_use_gpu, "--use_gpu=true: this build has no GPU support");
   require(FLAGS_local, "--local=false: this build trains on one machine only");
   options.job = choose<JobKind>("job", FLAGS_job,
                                 {{"train", JobKind::Train},
@@ -132,9 +129,9 @@ void readJob(const GivenFlags& given, Options& options) {
   options.configArguments = FLAGS_config_args;
   options.trainerId = within("trainer_id", FLAGS_trainer_id, 0);
   options.flagsForConfig = fmt::format(
-      "trainer_id={},local=1,with_cost={:d},use_gpu=0,parallel_nn={:d},use_mkldnn=0,"
+      "trainer_id={},local=1,with_cost={:d},use_gpu={:d},parallel_nn={:d},use_mkldnn=0,"
       "cudnn_version=0",
-      FLAGS_trainer_id, FLAGS_with_cost, FLAGS_parallel_nn);
+      FLAGS_trainer_id, FLAGS_with_cost, FLAGS_use_gpu, FLAGS_parallel_nn);
   if (given.contains("num_passes")) options.passCount = within("num_passes", FLAGS_num_passes, 1);
   options.carriesState = FLAGS_prev_batch_state;
   require(FLAGS_max_bad_rows >= 0, "--max_bad_rows is {}; expected 0 or more", FLAGS_max_bad_rows);
@@ -197,11 +194,8 @@ void readLog(const GivenFlags& given, Options& options) {
 }
 
 void readSpeed(Options& options) {
-  options.threads = within("trainer_count", FLAGS_trainer_count, 0, kMostThreads);
   options.optimize = FLAGS_optimize;
   options.profile = FLAGS_profile;
-  options.device = &choose<Device& (*)()>("device", FLAGS_device,
-                                          {{"cpu", cpu}, {"isolated", isolatedDevice}})();
 }
 
 std::vector<std::string> warningsAbout(const GivenFlags& given, const IgnoredFlags& ignored,
@@ -218,7 +212,6 @@ std::vector<std::string> warningsAbout(const GivenFlags& given, const IgnoredFla
   if (FLAGS_prev_batch_state && job == JobKind::CheckGradients) {
     add("prev_batch_state", "--job=checkgrad reads only one batch");
   }
-  if (FLAGS_parallel_nn) add("parallel_nn", "all layers run on the one device");
   return warnings;
 }
 
@@ -239,6 +232,7 @@ Options readTrainFlags(std::span<const std::string> words) {
   readLog(given, options);
   readSpeed(options);
   options.warnings = warningsAbout(given, ignored, options.job);
+  readDeviceFlags(options);
   return options;
 }
 

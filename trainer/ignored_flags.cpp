@@ -21,7 +21,6 @@ IgnoredFlags ignoredFlags() {
   add("--predict_output_dir writes the outputs", {}, {"feat_file"});
   add("the log always goes to stderr", {"logtostderr", "alsologtostderr"}, {"stderrthreshold"});
   add("the log has one level of detail", {}, {"v", "vmodule"});
-  add("this build runs on the CPU", {}, {"gpu_id"});
   add("no layer of this build reads it", {}, {"diy_beam_search_prob_so"});
   add("the job runs on one machine",
       {"start_pserver", "loadsave_parameters_in_pserver", "distribute_test", "use_old_updater"},

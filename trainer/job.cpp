@@ -7,6 +7,7 @@
 #include "math/cpu/threads.h"
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
+#include "trainer/devices.h"
 #include "trainer/fine_tuning.h"
 #include "trainer/learning_checks.h"
 #include "trainer/pass_folder.h"
@@ -116,13 +117,12 @@ int Job::passCount() const { return options.passCount.value_or(file.config().num
 bool Job::hasTestData() const { return file.config().has_test_data_config(); }
 
 std::unique_ptr<NeuralNetwork> Job::makeNetwork(uint64_t seed) const {
-  const NetworkOptions settings{.device = options.device,
-                                .optimize = options.optimize,
-                                .trainable = options.job != JobKind::Test,
-                                .seed = seed,
-                                .logErrorClipping = options.logErrorClipping,
-                                .predictFile = options.predictFile,
-                                .keepsStateBesideRows = true};
+  const NetworkOptions settings = onDevices(options, {.optimize = options.optimize,
+                                                      .trainable = options.job != JobKind::Test,
+                                                      .seed = seed,
+                                                      .logErrorClipping = options.logErrorClipping,
+                                                      .predictFile = options.predictFile,
+                                                      .keepsStateBesideRows = true});
   ModelConfig model = withBeamSize(file.config().model_config(), options.beamSize);
   if (settings.trainable) freezeParameters(frozenParameters(settingsOf(*this)), model);
   auto network = inContext(file.path(), [&] { return paddle::makeNetwork(model, settings); });

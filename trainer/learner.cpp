@@ -26,11 +26,8 @@ Learner::Learner(const Job& job, uint64_t seed)
 }
 
 void Learner::step(const Batch& batch, Tally& tally, bool logParameters) {
-  const double cost = finiteCost(*network_, network_->forward(batch.slots, PassType::Train));
-  for (const std::string& name : unreportedCosts_)
-    finiteCost(*network_, {network_->getLayerOutput(name)});
+  tally.addTraining(*network_, batch, unreportedCosts_);
   if (carriesState_ && !hasStepped_) warnIfNothingIsCarried(*network_);
-  tally.add(*network_, cost, batch.size);
   if (logsLayers_) logLayerStatistics(*network_);
 
   updater_->startBatch(batch.size);

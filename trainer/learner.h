@@ -19,8 +19,8 @@ class Learner {
   ParameterUpdater& updater() { return *updater_; }
   JobTimers& timers() { return timers_; }
 
-  /// Counts the batch in `tally` and learns from it. A cost that is not finite is an Error, before
-  /// any update.
+  /// Counts the batch in `tally` and learns from it. A cost that is not finite is an Error: on the
+  /// host before any update, and on a GPU when the tally is next read.
   void step(const Batch& batch, Tally& tally, bool logParameters = false);
   /// Runs forward passes that are no part of training: with the averaged values, if there are any,
   /// and leaving the carried state as it was.

@@ -14,6 +14,17 @@ enum class JobKind { Train, Test, Time, CheckGradients };
 /// What stands in for a parameter whose file is absent.
 enum class MissingParameter { Fail, Randomize, Zero };
 
+/// The GPUs that a job runs on, and how.
+struct GpuChoice {
+  bool areSimulated = false;
+  int first = 0;
+  int count = 1;
+  bool placeLayers = false;  ///< by their `device`; `first` and `count` then play no part
+  bool tf32 = false;
+  bool bfloat16 = false;
+  bool areSynchronous = false;
+};
+
 /// The flags of `paddle train`, checked. An empty optional is a flag that was not given, and a
 /// period of 0 means never.
 struct Options {
@@ -62,7 +73,8 @@ struct Options {
   bool logErrorClipping = false;
   bool profile = false;
 
-  Device* device = nullptr;
+  Device* device = nullptr;  ///< of the host
+  std::optional<GpuChoice> gpus;
   int threads = 0;  ///< 0: all cores
   bool optimize = true;
 

@@ -15,7 +15,14 @@ PassReport::PassReport(const Job& job, const NeuralNetwork& network, ProgressBar
       record_(record),
       earlier_(network),
       recent_(network),
-      averaged_(network) {}
+      averaged_(network) {
+  if (options_.gpus && options_.gpus->areSynchronous) recent_.readAtOnce();
+}
+
+Tally& PassReport::recent() {
+  recent_.numberNextBatch(batches_ + 1);
+  return recent_;
+}
 
 Tally* PassReport::averaged() {
   const int period = options_.averageTestPeriod;

@@ -17,7 +17,7 @@ class PassReport {
 
   /// Where the next batch is counted. It joins the pass's figures at the next line, so that the
   /// evaluators see each batch once.
-  Tally& recent() { return recent_; }
+  Tally& recent();
   /// Where the averaged model's score on the next batch is counted; null if it is not wanted.
   Tally* averaged();
 

@@ -37,6 +37,7 @@ void runTimeJob(const Job& job) {
   Batch batch = firstBatch(*data, fullSize);
   Tally tally(learner.network());
   for (int step = 0; step < kWarmUpSteps; ++step) learner.step(batch, tally);
+  tally.settle();
 
   Timer timer;
   const int timedSteps = options.testPeriod > 0 ? options.testPeriod : kDefaultTimedSteps;
@@ -47,6 +48,7 @@ void runTimeJob(const Job& job) {
     }
     const Stopwatch watch;
     learner.step(batch, tally);
+    if (timer.count + 1 == timedSteps) tally.settle();  // a GPU may be many steps behind
     timer.add(watch.seconds());
   }
 

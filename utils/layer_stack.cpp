@@ -104,6 +104,12 @@ std::string layerStackTrace() {
   return trace;
 }
 
+const char* innermostLayer() {
+  const Stack& stack = ownStack();
+  const int shown = std::min(stack.depth.load(), kDeepestShown);
+  return shown > 0 ? stack.entries[shown - 1].layer : nullptr;
+}
+
 void installCrashHandler() {
   // glog also takes SIGTERM, which is a request to stop and no crash.
   struct sigaction onTerminate {};

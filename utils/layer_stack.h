@@ -19,6 +19,8 @@ class LayerScope {
 
 /// The layers that this thread is inside, innermost first, one a line; empty outside any layer.
 std::string layerStackTrace();
+/// The first of those; null outside any layer.
+const char* innermostLayer();
 
 /// An Error whose message already ends in the layer stack trace.
 class TracedError : public Error {

@@ -106,6 +106,8 @@ class LastColumnAuc final : public BasicEvaluator {
   static constexpr int kBits = 24;
   static constexpr float kLastBin = (1 << kBits) - 1;
 
+  bool canCountLater() const override { return true; }
+
   void count(const EvaluatorInputs& inputs) override {
     inputs.expectEqualRows();
     const std::vector<float> scores = inputs.scores(kScore);

@@ -52,9 +52,12 @@ class ClassificationError : public SummingEvaluator {
   }
 
  private:
+  Tensor condense(const EvaluatorInputs& inputs) const final {
+    return classificationErrors(config(), inputs);
+  }
+
   Sums measure(const EvaluatorInputs& inputs) const override {
-    const Tensor errors = classificationErrors(config(), inputs);
-    return weightedMean(errors.toVector<float>(), inputs.weights(kWeight));
+    return weightedMean(inputs.lastColumn(kPrediction), inputs.weights(kWeight));
   }
 };
 
@@ -65,7 +68,7 @@ class SequenceClassificationError final : public ClassificationError {
 
  private:
   Sums measure(const EvaluatorInputs& inputs) const override {
-    const std::vector<float> errors = classificationErrors(config(), inputs).toVector<float>();
+    const std::vector<float> errors = inputs.lastColumn(kPrediction);
     const std::vector<float> weights = inputs.weights(kWeight);
     const std::span<const int64_t> offsets = inputs.offsets(kPrediction);
     double wrong = 0;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "math/deferred_reads.h"
+#include "math/device.h"
+#include "math/transfers.h"
 #include "utils/logging.h"
 
 namespace paddle {
@@ -40,9 +43,18 @@ std::unique_ptr<Evaluator> makeEvaluator(const EvaluatorConfig& config) {
 }
 
 void BasicEvaluator::eval(const LayerOutputs& outputs) {
-  inContext(fmt::format("evaluator '{}'", config_.name()), [&] {
-    const EvaluatorInputs inputs(config_, outputs);
-    if (inputs.hasSamples()) count(inputs);
+  const std::string who = fmt::format("evaluator '{}'", config_.name());
+  inContext(who, [&] {
+    EvaluatorInputs inputs(config_, outputs);
+    if (!inputs.hasSamples()) return;
+    if (Tensor digest = condense(inputs)) inputs.replaceFirst(std::move(digest));
+    DeferredReads* reads = inputs[0].device().isGpu() ? DeferredReads::current() : nullptr;
+    if (reads != nullptr && canCountLater() && inputs.areNarrow()) {
+      return reads->then(
+          [this, who, later = inputs.promised(*reads)] { inContext(who, [&] { count(later); }); });
+    }
+    if (reads != nullptr) warnOfHostWork(who);
+    count(inputs);
   });
 }
 

@@ -54,6 +54,11 @@ class BasicEvaluator : public Evaluator {
     double value;
   };
 
+  /// What `count` is to see in place of the first input: a narrow digest of it, made on its device.
+  /// Empty for the input itself.
+  virtual Tensor condense(const EvaluatorInputs& /*inputs*/) const { return {}; }
+  /// Whether `count` only adds to the totals, so that on a GPU it can wait for the next report.
+  virtual bool canCountLater() const { return false; }
   /// Takes in a batch, which has at least one sample.
   virtual void count(const EvaluatorInputs& inputs) = 0;
   virtual std::vector<Figure> figures() const = 0;
@@ -98,6 +103,7 @@ class SummingEvaluator : public BasicEvaluator {
   }
 
  private:
+  bool canCountLater() const final { return true; }
   void count(const EvaluatorInputs& inputs) final { addTotals(measure(inputs)); }
 
   Sums sums_;

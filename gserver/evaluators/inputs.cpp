@@ -2,19 +2,61 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
+#include "gserver/machines/placement.h"
 #include "gserver/machines/row_checks.h"
+#include "math/deferred_reads.h"
 #include "proto/model_config.pb.h"
 #include "utils/error.h"
 
 namespace paddle {
+namespace {
+
+Argument promise(const Argument& argument, DeferredReads& reads) {
+  const SparseRows& sparse = argument.sparse;
+  return {reads.promise(argument.value),
+          argument.sequences.to(cpu()),
+          argument.subSequences.to(cpu()),
+          {sparse.entries.to(cpu()), reads.promise(sparse.columns), reads.promise(sparse.values),
+           sparse.width}};
+}
+
+}  // namespace
 
 EvaluatorInputs::EvaluatorInputs(const EvaluatorConfig& config, const LayerOutputs& outputs)
     : config_(config), outputs_(outputs) {
   for (const std::string& layer : config.input_layers()) {
     require(!arguments_.emplace_back(outputs(layer)).isEmpty(), "input '{}' has no output to read",
             layer);
+    Device& device = arguments_.front().device();
+    if (&arguments_.back().device() != &device)
+      arguments_.back() = upload(arguments_.back(), device);
   }
+}
+
+void EvaluatorInputs::replaceFirst(Tensor rows) {
+  arguments_.front() = arguments_.front().with(std::move(rows));
+}
+
+bool EvaluatorInputs::areNarrow() const {
+  constexpr int64_t kMostColumns = 128;
+  return std::ranges::all_of(arguments_, [](const Argument& input) {
+    return input.sparse || input.width() <= kMostColumns;
+  });
+}
+
+EvaluatorInputs EvaluatorInputs::promised(DeferredReads& reads) const {
+  EvaluatorInputs later = *this;
+  std::map<std::string, Argument> ids;
+  for (int input = 0; input < size(); ++input) {
+    later.arguments_[input] = promise(arguments_[input], reads);
+    const Argument found = preferringIds(input);
+    const bool hasIdsToo = found.holdsIds() && arguments_[input].isDense();
+    ids[name(input) + ":ids"] = hasIdsToo ? promise(found, reads) : later.arguments_[input];
+  }
+  later.outputs_ = [ids = std::move(ids)](const std::string& output) { return ids.at(output); };
+  return later;
 }
 
 Argument EvaluatorInputs::preferringIds(int input) const {

@@ -8,8 +8,10 @@
 
 namespace paddle {
 
+class DeferredReads;
+
 /// One batch of an evaluator's inputs. Each accessor gives an Error that names the input if it is
-/// not of the kind asked for. Vectors are copies on the host.
+/// not of the kind asked for. All are on one device; vectors are copies on the host.
 class EvaluatorInputs {
  public:
   EvaluatorInputs(const EvaluatorConfig& config, const LayerOutputs& outputs);
@@ -24,6 +26,14 @@ class EvaluatorInputs {
   /// False for a sub-network that has no data in this batch.
   bool hasSamples() const;
   void expectEqualRows() const;
+
+  /// Puts these rows in the place of the first input's.
+  void replaceFirst(Tensor rows);
+  /// Whether putting the inputs aside on a GPU costs little.
+  bool areNarrow() const;
+  /// The same inputs on the host, for use once `reads` are settled. Of further outputs it has only
+  /// the ids.
+  EvaluatorInputs promised(DeferredReads& reads) const;
 
   /// A `width` of 0 allows any.
   const Tensor& dense(int input, int64_t width = 0) const;

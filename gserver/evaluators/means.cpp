@@ -17,13 +17,17 @@ class RowSum final : public SummingEvaluator {
   using SummingEvaluator::SummingEvaluator;
 
  private:
-  Sums measure(const EvaluatorInputs& inputs) const override {
+  Tensor condense(const EvaluatorInputs& inputs) const override {
     static const Formula kItself = Formula::of([](E x) { return x; });
     inputs.expectEqualRows();
-    if (inputs[0].holdsIds()) return weightedMean(inputs.ids(0), inputs.weights(1));
-    const Tensor sums = Tensor::empty(inputs[0].device(), {inputs[0].rows(), 1});
+    if (inputs[0].holdsIds()) return {};
+    Tensor sums = Tensor::empty(inputs[0].device(), {inputs[0].rows(), 1});
     map(kItself, {inputs.dense(0)}, {sumPerRow(sums)});
-    return weightedMean(sums.toVector<float>(), inputs.weights(1));
+    return sums;
+  }
+
+  Sums measure(const EvaluatorInputs& inputs) const override {
+    return weightedMean(inputs.numbers(0), inputs.weights(1));
   }
 };
 

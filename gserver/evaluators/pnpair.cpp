@@ -94,6 +94,8 @@ class PnPair final : public BasicEvaluator {
  private:
   enum Input { kScore, kLabel, kQuery, kWeight };
 
+  bool canCountLater() const override { return true; }
+
   void count(const EvaluatorInputs& inputs) override {
     inputs.expectEqualRows();
     const std::vector<float> scores = inputs.scores(kScore);

@@ -64,6 +64,8 @@ class PrecisionRecall final : public BasicEvaluator {
  private:
   enum Input { kPrediction, kLabel, kWeight };
 
+  bool canCountLater() const override { return true; }
+
   void count(const EvaluatorInputs& inputs) override {
     inputs.expectEqualRows();
     if (inputs[kLabel].isDense()) inputs.failOnKind(kLabel, "ids or sparse rows");

@@ -110,6 +110,8 @@ class MeanOverLists final : public BasicEvaluator {
   /// Keeps the gain, a power of two, finite in any sum.
   static constexpr double kHighestLabel = 512;
 
+  bool canCountLater() const override { return true; }
+
   void count(const EvaluatorInputs& inputs) override {
     std::vector<RankedRow> rows = rowsOf(inputs);
     if (inQueries()) {

@@ -2,6 +2,7 @@
 
 #include "gserver/layers/weights_first.h"
 #include "gserver/machines/row_checks.h"
+#include "math/device.h"
 #include "proto/parameter_config.pb.h"
 #include "utils/layer_stack.h"
 
@@ -70,8 +71,8 @@ Frame::Frame(std::shared_ptr<const Plan> plan, Arguments inputs, Forward call)
 void Frame::store(ValueId value, Argument argument) {
   if (plan_->values[value].parameter != nullptr) return;
   if (expectsBackward_ && plan_->needsGradient[value]) {
-    gradientShapes_.emplace_back(value, argument.value.shape());
-    if (!argument.isEmpty()) device_ = &argument.device();
+    Device& device = argument.isEmpty() ? cpu() : argument.device();
+    gradientPlaces_.push_back({value, &device, argument.value.shape()});
   }
   values_[value] = std::move(argument);
 }
@@ -92,12 +93,20 @@ void Frame::forwardStep(size_t index, Forward& call) {
   call.layouts = step.layouts;
   call.blocks = step.blocks;
   call.expectsBackward = step.needsBackward && expectsBackward_;
+  if (plan_->waitsAfterEachStep) {
+    stepDevices_.push_back(call.operands.front().isEmpty() ? &cpu() : &call.device());
+  }
 
   std::any memo = node.layer->runForward(call);
+  waitForStep(index);
   for (const auto& [operand, value] : call.statistics) {
     statistics_.emplace_back(plan_->values[node.operands[operand]].parameter, value);
   }
   if (call.expectsBackward) memos_[index] = std::move(memo);
+}
+
+void Frame::waitForStep(size_t index) const {
+  if (!stepDevices_.empty()) stepDevices_[index]->wait();
 }
 
 const Argument& Frame::output(const std::string& keptLayer) const {
@@ -126,9 +135,9 @@ void Frame::prepareGradients() {
       gradients_[value] = &parameter->gradient();
     }
   }
-  ownGradients_.reserve(gradientShapes_.size());
-  for (const auto& [value, shape] : gradientShapes_) {
-    gradients_[value] = &ownGradients_.emplace_back(*device_, shape);
+  ownGradients_.reserve(gradientPlaces_.size());
+  for (const auto& [value, device, shape] : gradientPlaces_) {
+    gradients_[value] = &ownGradients_.emplace_back(*device, shape);
   }
 }
 
@@ -139,7 +148,9 @@ void Frame::sendGradient(size_t input, Gradient& sum) {
 
 void Frame::addGradient(const std::string& keptLayer, const Tensor& gradient) {
   prepareGradients();
-  if (Gradient* sum = gradients_[plan_->kept.at(keptLayer)]) sum->add(gradient);
+  if (Gradient* sum = gradients_[plan_->kept.at(keptLayer)]) {
+    sum->add(gradient.to(output(keptLayer).device()));
+  }
 }
 
 void Frame::addGradient(size_t blockOutput, Tensor gradient) {
@@ -211,6 +222,7 @@ void Frame::backwardStep(size_t index, Backward& call, const std::function<void(
   } else {
     node.layer->runBackward(memos_[index], call);
   }
+  waitForStep(index);
   call.outputGradient = {};
   call.moreOutputGradients.clear();
 }

@@ -16,7 +16,7 @@ class Frame {
  public:
   using Update = std::function<void(Parameter&)>;
 
-  /// Runs the forward pass. `inputs` are on the parameters' device; those that are parameters may
+  /// Runs the forward pass. `inputs` are where the plan expects them; those that are parameters may
   /// be left empty. `call` has no operands, and gives what all steps share, such as the pass.
   Frame(std::shared_ptr<const Plan> plan, Arguments inputs, Forward call);
 
@@ -27,11 +27,14 @@ class Frame {
 
   /// Stores the running statistics that the layers returned.
   void commitStatistics();
+  /// Hands them over instead.
+  std::vector<std::pair<Parameter*, Tensor>> takeStatistics() { return std::move(statistics_); }
 
   /// Makes backward add an input's gradient to `sum`, which must outlive it. By default a
   /// parameter's goes to the parameter, and another input's waits for `takeInputGradient`.
   void sendGradient(size_t input, Gradient& sum);
-  /// Adds a gradient from outside to an output; nothing if nothing trained lies behind it.
+  /// Adds a gradient from outside to an output; nothing if nothing trained lies behind it. For a
+  /// kept layer it may be on any device.
   void addGradient(const std::string& keptLayer, const Tensor& gradient);
   void addGradient(size_t blockOutput, Tensor gradient);
 
@@ -42,20 +45,27 @@ class Frame {
   Tensor takeInputGradient(size_t input);
 
  private:
+  struct GradientPlace {
+    ValueId value;
+    Device* device;
+    Shape shape;
+  };
+
   void forwardStep(size_t index, Forward& call);
   void store(ValueId value, Argument argument);
   void prepareGradients();
+  void waitForStep(size_t index) const;
   bool hasGradientToPass(const Plan::Step& step) const;
   void backwardStep(size_t index, Backward& call, const std::function<void()>& finishWeights);
 
   std::shared_ptr<const Plan> plan_;
-  Device* device_ = nullptr;
+  std::vector<Device*> stepDevices_;  // only if each step is waited for
   bool expectsBackward_;
   Arguments values_;
   std::vector<std::any> memos_;
   std::vector<std::pair<Parameter*, Tensor>> statistics_;
   // A long loop keeps many frames, so until backward they hold only the gradients' shapes.
-  std::vector<std::pair<ValueId, Shape>> gradientShapes_;
+  std::vector<GradientPlace> gradientPlaces_;
   std::vector<Gradient> ownGradients_;
   std::vector<Gradient*> gradients_;  // for each value; null if it needs none
 };

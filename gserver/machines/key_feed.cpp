@@ -6,6 +6,7 @@
 
 #include "gserver/machines/layer_names.h"
 #include "gserver/machines/sparse_tables.h"
+#include "math/transfers.h"
 #include "parameter/growing_table.h"
 #include "parameter/parameter_file.h"
 #include "proto/model_config.pb.h"
@@ -91,7 +92,7 @@ void KeyFeed::feed(Arguments& inputs, PassType pass) const {
     const Tensor positions = Tensor::empty(cpu(), {inputs[i].rows()}, DType::Int64);
     std::iota(positions.host<int64_t>().begin(), positions.host<int64_t>().end(),
               slots[i].firstPosition);
-    inputs[i] = inputs[i].with(positions.to(inputs[i].device()));
+    inputs[i] = inputs[i].with(upload(positions, inputs[i].device()));
   }
 }
 

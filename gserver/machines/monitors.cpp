@@ -2,6 +2,8 @@
 
 #include "gserver/layers/definition.h"
 #include "gserver/machines/layer_names.h"
+#include "math/deferred_reads.h"
+#include "math/transfers.h"
 
 namespace paddle {
 
@@ -22,13 +24,16 @@ std::vector<std::string> Monitors::inputNames() const {
 void Monitors::observe(PassType pass, const LayerOutputs& outputs) {
   if (pass == PassType::GradientCheck) return;
   isTesting_ = pass == PassType::Test;
+  const DeferredReads::Scope atOnce(nullptr);  // a monitor reports, and ends, with the pass
   auto& monitors = running_[isTesting_];
   for (size_t i = 0; i < layers_.size(); ++i) {
     const LayerConfig& layer = *layers_[i];
     if (i == monitors.size()) monitors.push_back(layerTypes().get(layer.type()).makeMonitor(layer));
     Arguments inputs;
     for (const auto& input : layer.inputs()) inputs.push_back(outputs(input.input_layer_name()));
+    const int64_t waits = waitCount();
     inContext(describe(layer), [&] { monitors[i]->observe(inputs); });
+    if (waitCount() > waits) warnOfHostWork(describe(layer));
   }
 }
 

@@ -12,9 +12,10 @@
 #include "gserver/machines/model_builder.h"
 #include "gserver/machines/monitors.h"
 #include "gserver/machines/non_finite.h"
-#include "gserver/machines/sparse_tables.h"
+#include "gserver/machines/placement.h"
 #include "gserver/passes/passes.h"
 #include "math/cpu/threads.h"
+#include "math/device.h"
 #include "utils/layer_stack.h"
 
 namespace paddle {
@@ -103,11 +104,14 @@ struct NeuralNetwork::State {
 
   void addInput(Batch& next, const LayerConfig& fed, const Argument& input, bool isTrained) const {
     checkInput(fed, input);
-    next.inputs.push_back(input.to(*options.device));
+    next.inputs.push_back(upload(input, deviceOfInputs(options)));
     next.kinds.push_back({&fed.name(), kindOf(input), input.sequenceLevels(), isTrained});
   }
 
-  Graph graphOfBatch() const { return buildGraph(config, parameters, batch->kinds, keptLayers); }
+  Graph graphOfBatch() const {
+    return placeOnDevices(buildGraph(config, parameters, batch->kinds, keptLayers), config,
+                          options);
+  }
 
   void runBatch() {
     frame.reset();  // first, so that the new frame can have its memory
@@ -122,7 +126,7 @@ struct NeuralNetwork::State {
                        .random = batch->random,
                        .carry = batch->carry ? &*batch->carry : nullptr};
     try {
-      frame.emplace(plan, batch->inputs, call);
+      options.device->replay([&] { frame.emplace(plan, batch->inputs, call); });
     } catch (const TracedError&) {
       // The config as written can name the very layer, and the step of one taken out of its loop.
       if (options.optimize) {
@@ -161,10 +165,8 @@ NeuralNetwork::NeuralNetwork(const ModelConfig& config, NetworkOptions options)
     if (state.options.initParameter) state.options.initParameter(added);
     if (added.gradient().hasMemory()) state.withCallersGradient.insert(&added);
   }
-  if (state.options.keepsStateBesideRows) {
-    allocateTables(state.config, state.parameters, *state.options.device);
-  }
-  allocateFlat(state.parameters, *state.options.device, state.options.trainable);
+  allocateParameters(state.config, state.parameters, state.options);
+  state.profile.waitsAfterEachStep = state.options.waitsAfterEachStep;
   state.keys = KeyFeed(state.config, state.parameters);
 }
 
@@ -244,17 +246,18 @@ void NeuralNetwork::backward(const UpdateCallback& update) {
   const FlushDenormals flush;
   for (int i = 0; i < std::ssize(state.batch->outputGradients); ++i) {
     if (const Tensor& gradient = state.batch->outputGradients[i]) {
-      state.frame->addGradient(state.config.output_layer_names(i),
-                               gradient.to(*state.options.device));
+      state.frame->addGradient(state.config.output_layer_names(i), gradient);
     }
   }
   for (const auto& [layer, gradient] : state.batch->agentGradients) {
-    state.frame->addGradient(layer, gradient.to(*state.options.device));
+    state.frame->addGradient(layer, gradient);
   }
-  state.frame->backward({.logClipping = state.options.logErrorClipping}, [&](Parameter& parameter) {
+  const UpdateCallback finish = [&](Parameter& parameter) {
     if (state.withCallersGradient.contains(&parameter)) settleRows(parameter.gradient());
     if (update) update(parameter);
-  });
+  };
+  state.options.device->replay(
+      [&] { state.frame->backward({.logClipping = state.options.logErrorClipping}, finish); });
   for (const auto& parameter : state.parameters) {
     Gradient& gradient = parameter->gradient();
     gradient.hasMemory() ? settleRows(gradient) : detachRows(gradient);

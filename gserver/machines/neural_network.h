@@ -36,6 +36,14 @@ struct NetworkOptions {
   /// Keeps each row of a `sparse_update` parameter beside its optimizer state, which is faster. Its
   /// `value()` then has gaps between the rows, and moves when an updater is made.
   bool keepsStateBesideRows = false;
+
+  /// With these, `device` and they each get a share of every batch's samples.
+  std::vector<Device*> moreDevices;
+  /// If set, it gives the device for each layer and parameter whose config numbers one. `device`
+  /// then has the rest.
+  std::function<Device&(int number)> placesLayers;
+  /// Keeps the host from running ahead of a GPU, so that errors and timers belong to their layers.
+  bool waitsAfterEachStep = false;
 };
 
 /// The rows of one parameter that a batch will read.

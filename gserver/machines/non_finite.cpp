@@ -9,6 +9,7 @@
 #include "gserver/machines/layer_names.h"
 #include "math/cpu/threads.h"
 #include "math/primitives.h"
+#include "math/transfers.h"
 #include "proto/model_config.pb.h"
 #include "utils/layer_stack.h"
 
@@ -29,6 +30,7 @@ class FiniteCheck final : public ForwardOnlyLayer {
   bool worksRowByRow() const override { return false; }
 
   void forward(Forward& call) const override {
+    const ExpectedWaits toLook;
     if (std::ranges::none_of(call.operands, isBroken)) return;
     std::string text = layer_ + " is the first whose output holds a NaN or an infinity";
     for (const Parameter* parameter : parameters_) {
@@ -56,6 +58,7 @@ void addChecks(Graph& graph, const ModelConfig& model) {
     }
     const std::vector<int> sources = node.sources;
     graph.nodes.push_back(std::move(node));
+    if (sources.empty()) continue;  // it only joins what its blocks have checked
     graph.addNode(std::make_shared<FiniteCheck>(describe(model.layers(sources.front())),
                                                 std::move(parameters)),
                   outputs, sources);

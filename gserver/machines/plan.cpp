@@ -20,6 +20,7 @@ void nameStep(Plan::Step& step, const ModelConfig& model, Profile& profile) {
     names += separator + layer.name();
     types += separator + layer.type();
   }
+  if (names.empty()) step.label = names = "the shared batch";
   step.timers = &profile.timersFor(names, types);
 }
 
@@ -102,7 +103,8 @@ Plan::Plan(Graph graph, const ModelConfig& model, Profile& profile)
     : values(std::move(graph.values)),
       inputs(std::move(graph.inputs)),
       outputs(std::move(graph.outputs)),
-      kept(std::move(graph.kept)) {
+      kept(std::move(graph.kept)),
+      waitsAfterEachStep(profile.waitsAfterEachStep) {
   for (Graph::Node& node : graph.nodes) {
     const Layouts layouts{values[node.operands.front()].layout, values[node.output].layout};
     Step& step = steps.emplace_back(Step{.node = std::move(node), .layouts = layouts});

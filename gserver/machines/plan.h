@@ -40,6 +40,7 @@ struct Plan {
   std::vector<ValueId> outputs;
   std::map<std::string, ValueId> kept;
   std::vector<Parameter*> unusedParameters;  ///< trained, but read by no step
+  bool waitsAfterEachStep;
 };
 
 }  // namespace paddle

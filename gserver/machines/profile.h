@@ -28,6 +28,9 @@ class Profile {
 
   const std::deque<LayerTimers>& entries() const { return entries_; }
 
+  /// A GPU only queues its work, so its timers mean something only if each step waits for it.
+  bool waitsAfterEachStep = false;
+
  private:
   std::deque<LayerTimers> entries_;
   std::unordered_map<std::string, LayerTimers*> byName_;

@@ -81,6 +81,7 @@ void warnOfUnreadFields(const LayerConfig& layer, const LayerType& type) {
                                 "height",
                                 "width",
                                 "depth",
+                                "device",
                                 "inputs",
                                 "bias_attr",
                                 "bias_parameter_name",
@@ -93,10 +94,6 @@ void warnOfUnreadFields(const LayerConfig& layer, const LayerType& type) {
     read.insert("active_type");
   }
   if (type.hasActivation) read.insert({"drop_rate", "error_clipping_threshold"});
-  if (layer.has_device()) {
-    warnOnce("`device` has no effect: all layers run on one device");
-    read.insert("device");
-  }
   warnOfFields(layer, read, layer);
   for (const LayerInputConfig& input : layer.inputs()) warnOfFields(input, read, layer);
 }

@@ -2,6 +2,7 @@
 #include <tuple>
 #include <utility>
 
+#include "gserver/machines/placement.h"
 #include "gserver/passes/passes.h"
 #include "math/device.h"
 
@@ -54,7 +55,9 @@ class LayoutChooser {
     }
     Channels& output = graph_.values[node.output].layout = layout;
     if (needs.kind == LayoutNeeds::Kind::Chooses) {
-      const int64_t block = device_.preferredBlock(needs.outputChannels);
+      const Device* placed = deviceOfParameters(graph_, node);
+      const int64_t block =
+          (placed != nullptr ? *placed : device_).preferredBlock(needs.outputChannels);
       output = block == 1 ? kPlanar : Channels{needs.outputChannels, block};
     }
     sources_[node.output] = node.sources;

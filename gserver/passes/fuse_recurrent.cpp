@@ -2,6 +2,7 @@
 
 #include "gserver/layers/core/matrix_product.h"
 #include "gserver/layers/recurrent/recurrence.h"
+#include "gserver/machines/placement.h"
 #include "gserver/passes/passes.h"
 #include "gserver/passes/pattern.h"
 
@@ -51,7 +52,8 @@ bool joinWithTwin(Graph& graph, size_t first) {
     if (std::ranges::any_of(node.operands, depends)) {
       for (int i = 0; i < node.layer->outputCount(); ++i) dependents.insert(node.output + i);
     } else if (node.isFromLoop == nodes[first].isFromLoop &&
-               areTwins(*loneMember(nodes[first]), loneMember(node))) {
+               areTwins(*loneMember(nodes[first]), loneMember(node)) &&
+               deviceOfParameters(graph, node) == deviceOfParameters(graph, nodes[first])) {
       join(graph, nodes[first], nodes[next]);
       std::stable_partition(nodes.begin() + first + 1, nodes.begin() + next + 1,
                             [&](const Graph::Node& between) { return !depends(between.output); });

@@ -11,6 +11,7 @@
 #include "math/cpu/threads.h"
 #include "parameter/stored_model.h"
 #include "trainer/config_file.h"
+#include "trainer/devices.h"
 #include "trainer/flags.h"
 #include "trainer/pass_folder.h"
 #include "trainer/threshold.h"
@@ -27,7 +28,8 @@ namespace {
 
 std::vector<std::string> withSharedFlags(std::vector<std::string> names) {
   names.insert(names.end(), {"model", "config", "config_args", "max_bad_rows", "batch_size",
-                             "trainer_count", "device", "minloglevel"});
+                             "trainer_count", "minloglevel"});
+  std::ranges::move(deviceFlagNames(), std::back_inserter(names));
   return names;
 }
 
@@ -51,6 +53,7 @@ ModelUse::ModelUse(std::span<const std::string> words, std::vector<std::string> 
   }
   setThreadCount(options_.threads > 0 ? options_.threads : availableCores());
   readConfig(host);
+  for (const std::string& warning : options_.warnings) warnOnce(warning);
   if (readsColumns()) return;
   std::vector<std::string> unread = formatFlagNames();
   unread.emplace_back("max_bad_rows");
@@ -86,11 +89,12 @@ void ModelUse::readConfig(const Host& host) {
 std::string ModelUse::describeFlags(const std::string& own) {
   return fmt::format(
       "\n{}{}\nFor files that are not read as the training files were:\n{}\n"
-      "Rarely needed. --config replaces the model's own network:\n{}",
+      "Rarely needed. --config replaces the model's own network:\n{}\nDevices:\n{}",
       paddle::describeFlags({"model", "input", "max_bad_rows"}), own,
       paddle::describeFlags(formatFlagNames()),
       paddle::describeFlags(
-          {"config", "config_args", "batch_size", "trainer_count", "device", "minloglevel"}));
+          {"config", "config_args", "batch_size", "trainer_count", "minloglevel"}),
+      paddle::describeFlags(deviceFlagNames()));
 }
 
 int64_t ModelUse::batchSize(int64_t usual) const {
@@ -98,9 +102,8 @@ int64_t ModelUse::batchSize(int64_t usual) const {
 }
 
 std::unique_ptr<NeuralNetwork> ModelUse::load(const ModelConfig& part) const {
-  auto network = inContext(path_.string(), [&] {
-    return makeNetwork(part, {.device = options_.device, .trainable = false});
-  });
+  auto network = inContext(
+      path_.string(), [&] { return makeNetwork(part, onDevices(options_, {.trainable = false})); });
   const ParameterList absent = StoredModel::open(path_)->load(network->getParameters());
   if (!absent.empty()) {
     fail("{} has no values for parameter '{}'", path_.string(), absent.front()->name());

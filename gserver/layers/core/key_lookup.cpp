@@ -2,6 +2,7 @@
 
 #include "gserver/layers/core/projections.h"
 #include "gserver/layers/core/table_lookup.h"
+#include "math/transfers.h"
 #include "parameter/growing_table.h"
 
 namespace paddle {
@@ -18,7 +19,7 @@ class KeyQuery final : public ForwardOnlyLayer {
 
   void forward(Forward& call) const override {
     const Tensor answer = (table_.*question_)(call[0].to(cpu()));
-    call.output = call.operands.front().with(answer.to(call.device()));
+    call.output = call.operands.front().with(upload(answer, call.device()));
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include "gserver/layers/core/row_steps.h"
 #include "gserver/layers/definition.h"
+#include "math/deferred_reads.h"
 
 namespace paddle {
 namespace {
@@ -71,12 +72,13 @@ class ExpectPositiveSums final : public ForwardOnlyLayer {
   Reach reach() const override { return Reach::Row; }
 
   void forward(Forward& call) const override {
-    const std::vector<float> sums = call[0].toVector<float>();
-    for (size_t row = 0; row < sums.size(); ++row) {
-      if (sums[row] <= 0) {
-        fail("row {} of the batch has the sum {:g}; expected more than 0", row, sums[row]);
+    checkLater(call[0], [](const std::vector<float>& sums) {
+      for (size_t row = 0; row < sums.size(); ++row) {
+        if (sums[row] <= 0) {
+          fail("row {} of the batch has the sum {:g}; expected more than 0", row, sums[row]);
+        }
       }
-    }
+    });
   }
 };
 

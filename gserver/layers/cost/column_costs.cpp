@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "gserver/layers/cost/cost.h"
+#include "math/deferred_reads.h"
 
 namespace paddle {
 namespace {
@@ -108,15 +109,13 @@ void checkProbabilities(const Tensor& prediction) {
   if (prediction.size() == 0) return;
   const Tensor ends = Tensor::empty(prediction.device(), {2});
   map(kBothWays, {prediction}, {maxOfAll(ends.rowRange(0, 1)), maxOfAll(ends.rowRange(1, 2))});
-  const std::vector<float> found = ends.toVector<float>();
-  const float least = -found[0];
-  const float most = found[1];
-  require(least > 0 && most<1,
-                            "the prediction holds {}; expected values strictly between 0 and 1, as "
-                            "sigmoid gives",
-                            least> 0
-              ? most
-              : least);
+  checkLater(ends, [](const std::vector<float>& found) {
+    const float least = -found[0];
+    const float most = found[1];
+    if (least > 0 && most < 1) return;
+    fail("the prediction holds {}; expected values strictly between 0 and 1, as sigmoid gives",
+         least > 0 ? most : least);
+  });
 }
 
 Tensor noTargets(const Forward& /*call*/) { return {}; }
