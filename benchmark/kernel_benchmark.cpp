@@ -5,6 +5,7 @@
 #include "math/cpu/threads.h"
 #include "math/derived_convolutions.h"
 #include "math/device.h"
+#include "math/matching.h"
 #include "math/packed_matrix.h"
 
 namespace paddle {
@@ -118,6 +119,54 @@ BENCHMARK(derivedConvolution)
     ->ArgNames({"volume", "channels", "side", "stage"})
     ->ArgsProduct({{0, 1}, {12, 32}, {24}, {0, 1, 2}})
     ->UseRealTime();
+
+/// 64 pairs of a question of 4 to 12 words and an answer of 10 to 40.
+RaggedImages sentencePairs(int64_t channels) {
+  std::vector<int64_t> rows = {0};
+  std::vector<int64_t> cols = {0};
+  for (int64_t pair = 0; pair < 64; ++pair) {
+    rows.push_back(rows.back() + 4 + pair % 9);
+    cols.push_back(cols.back() + 10 + pair % 31);
+  }
+  return {Ragged(rows), Ragged(cols), channels};
+}
+
+/// This and the next two run forward and backward.
+void raggedMatch(benchmark::State& state) {
+  const RaggedImages images = sentencePairs(4);
+  const RowMatch match{images, randomTensor({images.heights.rows(), 4 * state.range(0)}),
+                       randomTensor({images.widths.rows(), state.range(0)})};
+  const Tensor ofLeft = match.left.clone();
+  const Tensor ofRight = match.right.clone();
+  measure(state, "flop", 6 * images.values.rows() * state.range(0),
+          [&] { matchRowsBackward(match, matchRows(match), ofLeft, ofRight); });
+}
+BENCHMARK(raggedMatch)->ArgName("size")->Arg(128)->Arg(300)->UseRealTime();
+
+void raggedConvolution(benchmark::State& state) {
+  const RaggedConvolution shape(sentencePairs(state.range(0)), 2 * state.range(0), {3, 3, 1, 1});
+  const Tensor x = randomTensor({shape.in.values.rows(), 1});
+  const Tensor w = randomTensor({shape.out.channels, 9 * shape.in.channels});
+  const Tensor ofX = x.clone();
+  const Tensor ofW = w.clone();
+  measure(state, "flop", 6 * shape.out.values.rows() * w.cols(), [&] {
+    const Tensor y = convolveRagged(shape, x, w);
+    convolveRaggedBackwardInput(shape, y, w, ofX);
+    convolveRaggedBackwardWeights(shape, x, y, ofW);
+  });
+}
+BENCHMARK(raggedConvolution)->ArgName("channels")->Arg(4)->Arg(16)->UseRealTime();
+
+void raggedTopMeans(benchmark::State& state) {
+  const RaggedImages images = sentencePairs(8);
+  const Tensor x = randomTensor({images.values.rows(), 1});
+  const Tensor ofX = x.clone();
+  const Tensor means = randomTensor({images.heights.rows(), 3 * images.channels});
+  measure(state, "elements", x.size(), [&] {
+    averageLargestBackward(averageLargest(images, x, {1, 3, 5}, means), means, ofX);
+  });
+}
+BENCHMARK(raggedTopMeans)->UseRealTime();
 
 void scaleShiftRelu(benchmark::State& state) {
   static const Formula kFormula = Formula::of([](E x, E a, E b) { return max(x * a + b, 0); });

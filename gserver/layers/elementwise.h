@@ -20,6 +20,7 @@ struct ElementwiseRule {
 
   static ElementwiseRule identity();
   static ElementwiseRule sum();
+  static ElementwiseRule product();
   /// Adds operand 1, which has a value for each of `channels`.
   static ElementwiseRule bias(int64_t channels);
   /// One operand z; `gradient` takes z, y and g.
@@ -27,18 +28,20 @@ struct ElementwiseRule {
                                Expr (*gradient)(const Expr&, const Expr&, const Expr&));
 
   /// `outer` with `inner` in place of its operand `position`. The operands are inner's, then
-  /// outer's others. Nothing if the two count channels differently, or would be too long.
+  /// outer's others. Nothing if the two count channels differently, or would be too long; or if
+  /// that operand, or all that are left, have fewer values than the output.
   static std::optional<ElementwiseRule> join(const ElementwiseRule& inner,
                                              const ElementwiseRule& outer, int position);
 
   int operandCount() const { return static_cast<int>(operands.size()); }
 
   std::string name;
-  std::vector<Spread> operands;  ///< Element or Channel; the first is Element
+  std::vector<Spread> operands;  ///< Element, Row or Channel; some are Element
   Value value;
   Gradients gradients;
   int64_t channels = 0;  ///< 0 if no operand has a value for each channel
   int steps = 1;         ///< how many rules were joined
+  int leader = 0;        ///< the operand whose sequences the output has
 };
 
 /// The step that applies a rule. It works in place whenever backward does not need the input.
@@ -53,12 +56,13 @@ class Elementwise final : public LayerWith<std::vector<Operand>> {
 
   const ElementwiseRule& rule() const { return rule_; }
 
-  LayoutNeeds layoutNeeds() const override { return {LayoutNeeds::Kind::Keeps, rule_.channels}; }
+  LayoutNeeds layoutNeeds() const override;
   Memo forward(Forward& call) const override;
   void backward(const Memo& memo, Backward& call) const override;
 
  private:
   ElementwiseRule rule_;
+  int full_;  ///< the first operand that has a value for each element
   Formula forward_;
   Formula backward_;
 };

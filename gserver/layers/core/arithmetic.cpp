@@ -63,9 +63,12 @@ void inferWeighted(Inference& layer) {
                    fmt::format("as '{}' has", layer.inputName(1)));
 }
 
-ValueId lowerScaling(const Inference& /*layer*/, Lowering& graph) {
-  return graph.add(std::make_shared<RowFormula>(RowRule::scaling()),
-                   {graph.input(0), graph.input(1)});
+ValueId lowerScaling(const Inference& layer, Lowering& graph) {
+  const std::vector operands = {graph.input(0), graph.input(1)};
+  if (layer.output.size == 1) {
+    return graph.add(std::make_shared<Elementwise>(ElementwiseRule::product()), operands);
+  }
+  return graph.add(std::make_shared<RowFormula>(RowRule::scaling()), operands);
 }
 
 ValueId lowerInterpolation(const Inference& /*layer*/, Lowering& graph) {

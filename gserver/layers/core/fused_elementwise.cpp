@@ -181,13 +181,8 @@ class Broadcast final : public LayerWith<BroadcastMemo> {
 
 std::optional<ElementwiseRule> binaryNamed(const std::string& name) {
   if (name == "elementwise_add") return ElementwiseRule::sum();
-  if (name != "elementwise_mul") return {};
-  return ElementwiseRule{"product",
-                         {Spread::Element, Spread::Element},
-                         [](X x) { return x[0] * x[1]; },
-                         [](X x, E, E g) {
-                           return Exprs{g * x[1], g * x[0]};
-                         }};
+  if (name == "elementwise_mul") return ElementwiseRule::product();
+  return {};
 }
 
 std::optional<ElementwiseRule> unaryNamed(const std::string& name, float scale) {
@@ -205,6 +200,7 @@ std::optional<ElementwiseRule> unaryNamed(const std::string& name, float scale) 
 ElementwiseRule swapped(const ElementwiseRule& rule) {
   const auto reversed = [](X pair) { return Exprs{pair[1], pair[0]}; };
   ElementwiseRule result = rule;
+  result.leader = 1 - rule.leader;
   result.value = [=](X x) { return rule.value(reversed(x)); };
   result.gradients = [=](X x, E y, E g) { return reversed(rule.gradients(reversed(x), y, g)); };
   return result;

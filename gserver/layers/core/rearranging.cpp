@@ -17,8 +17,8 @@ void inferRepeat(Inference& layer) {
 }
 
 ValueId lowerRepeat(const Inference& layer, Lowering& graph) {
-  const auto unit =
-      layer.config.user_arg() == "as_col_vec" ? Repeat::Unit::Value : Repeat::Unit::Row;
+  auto unit = layer.config.user_arg() == "as_col_vec" ? Repeat::Unit::Value : Repeat::Unit::Row;
+  if (layer.inputs[0].size == 1) unit = Repeat::Unit::OnlyValue;
   return graph.add(std::make_shared<Repeat>(layer.config.num_filters(), unit), {graph.input(0)});
 }
 

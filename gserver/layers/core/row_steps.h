@@ -79,9 +79,13 @@ class Repeat final : public LayerWith<Tensor> {
  public:
   Reach reach() const override { return Reach::Row; }
 
-  enum class Unit { Row, Value };
+  /// `OnlyValue` is both at once, for rows of size 1.
+  enum class Unit { Row, Value, OnlyValue };
 
   Repeat(int64_t count, Unit unit) : count_(count), unit_(unit) {}
+
+  /// Whether it spreads one value over a wider row.
+  bool broadcasts() const { return unit_ == Unit::OnlyValue && count_ > 1; }
 
   Tensor forward(Forward& call) const override;
   void backward(const Tensor& ones, Backward& call) const override;

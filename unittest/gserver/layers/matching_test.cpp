@@ -237,10 +237,11 @@ std::vector<std::string> stepsOf(const NeuralNetwork& network) {
 
 /// Layers x and y, which have gradients and fuse with nothing.
 std::string twoProducts(int sizeOfX, int sizeOfY) {
-  return data("a", 3) + fmt::format(R"(
+  return data("a", 3) + data("b", 3) +
+         fmt::format(R"(
       layers {{ name: "x" type: "fc" input: "a" size: {} bias: false }}
-      layers {{ name: "y" type: "fc" input: "a" size: {} bias: false }})",
-                                    sizeOfX, sizeOfY);
+      layers {{ name: "y" type: "fc" input: "b" size: {} bias: false }})",
+                     sizeOfX, sizeOfY);
 }
 
 std::map<std::string, Tensor> trainOnce(NeuralNetwork& network) {
@@ -282,6 +283,36 @@ TEST(FusedElemwiseActivation, JoinsItsNeighbours) {
                                    layerFor("elementwise_add", "next", "out")));
   trainOnce(network);
   EXPECT_THAT(stepsOf(network), ElementsAre("x", "y", "out + next"));
+}
+
+TEST(ElementwiseChains, TakeInAValueForEachRow) {
+  const std::string scaled = "layers { name: 'inner' type: 'scaling' input: ['x', 'y'] }";
+  const std::string filled = R"(
+      layers { name: "inner" type: "featmap_expand" input: "x" num_filters: 600 }
+      layers { name: "out" type: "addto" input: ["y", "inner"] bias: true active_type: "tanh" })";
+  const std::string scaledLast = layerFor("tanh", "inner", "y") +
+                                 "layers { name: 'out' type: 'scaling' input: ['x', 'inner'] }";
+  for (const std::string& model :
+       {twoProducts(1, 4) + scaled + layerFor("relu", "out", "inner"),
+        twoProducts(1, 1) + scaled + layerFor("elementwise_mul", "out", "inner"),
+        twoProducts(1, 4) + scaledLast, twoProducts(1, 600) + filled}) {
+    NeuralNetwork asWritten(parseModel(model), {.optimize = false});
+    NeuralNetwork planned(parseModel(model));
+    EXPECT_TRUE(sameResults(trainOnce(planned), trainOnce(asWritten), 1e-4F)) << model;
+    EXPECT_THAT(stepsOf(planned), ElementsAre("x", "y", "inner + out"));
+  }
+}
+
+TEST(ElementwiseChains, KeepTheSequencesOfTheFirstInput) {
+  for (const std::string& layers :
+       {layerFor("relu", "inner", "y") + layerFor("elementwise_add", "out", "inner"),
+        fusedLayer("functor_list: ['elementwise_add', 'relu'] save_intermediate_out: false")}) {
+    NeuralNetwork network(parseModel(data("x", 1) + data("y", 1) + layers));
+    const Arguments inputs = {sequences({2, 1}, {1, 2, 3}), dense(3, {10, -10, 20})};
+    const Argument output = network.forward(inputs, PassType::Test)[0];
+    ASSERT_TRUE(output.sequences);
+    EXPECT_TRUE(holds(output, {2, 1}, {11, 2, 23}));
+  }
 }
 
 /// x + 10 y, where x is [2, 2, 3] and holds zeros.
