@@ -42,6 +42,7 @@ class ArrayReader final : public BatchReader {
   ArrayReader(const DataConfig& data, const std::vector<DataLayer>& inputs,
               const ProviderOptions& options)
       : batchSize_(options.batchSize),
+        isTraining_(options.isTraining),
         shuffle_(shouldShuffle(data.has_shuffle() ? std::optional(data.shuffle()) : std::nullopt,
                                options)) {
     const std::vector<const ArrayConfig*> arrays = arraysFor(data, inputs);
@@ -55,20 +56,21 @@ class ArrayReader final : public BatchReader {
 
   void readPass(const Random& random, BatchSink& sink) override {
     const std::vector<int64_t> order = sampleOrder(random);
+    const auto crops = isTraining_ ? std::optional(random.fork("crops")) : std::nullopt;
     std::span rest(order);
     while (!rest.empty() && !sink.isClosed()) {
       const int64_t size = std::min(batchSize_, std::ssize(rest));
-      sink.put({gather(rest.first(size)), size});
+      sink.put({gather(rest.first(size), crops), size});
       rest = rest.subspan(size);
     }
   }
 
-  Arguments emptySlots() const override { return gather({}); }
+  Arguments emptySlots() const override { return gather({}, std::nullopt); }
 
  private:
-  Arguments gather(std::span<const int64_t> samples) const {
+  Arguments gather(std::span<const int64_t> samples, const std::optional<Random>& crops) const {
     Arguments gathered;
-    for (const ArraySlot& slot : slots_) gathered.push_back({slot.gather(samples)});
+    for (const ArraySlot& slot : slots_) gathered.push_back({slot.gather(samples, crops)});
     return gathered;
   }
 
@@ -80,6 +82,7 @@ class ArrayReader final : public BatchReader {
   }
 
   int64_t batchSize_;
+  bool isTraining_;
   bool shuffle_;
   std::vector<ArraySlot> slots_;
 };

@@ -60,6 +60,31 @@ void checkDenseShape(const std::string& file, const Shape& shape, bool channelsL
           layer.width);
 }
 
+/// An array without the axes of images may still have those of its layer.
+ImageCrop cropOf(const ArrayConfig& config, const Shape& shape, bool channelsLast,
+                 const DataLayer& layer) {
+  auto sides = imageSides(shape, channelsLast);
+  const int64_t pixels = layer.height * layer.width;
+  const bool isFlat = !sides || (shape.rank() == 3 && shape[2] == pixels);
+  if (isFlat && pixels > 0 && shape.cols() == layer.size) sides = {layer.height, layer.width};
+  return inContext(config.file(), [&] {
+    require(sides && shape.cols() > 0,
+            "its shape is {}; expected images to augment, as [N, H, W] or with channels",
+            shape.toString());
+    const auto [height, width] = *sides;
+    return ImageCrop(config.augment(), shape.cols() / (height * width), height, width);
+  });
+}
+
+void checkCropShape(const std::string& file, const ImageCrop& crop, const DataLayer& layer) {
+  require(
+      crop.size() == layer.size &&
+          (layer.height == 0 || (crop.height() == layer.height && crop.width() == layer.width)),
+      "{}: its crops have size {}, height {} and width {}, but data layer '{}' has {}, {} and {}",
+      file, crop.size(), crop.height(), crop.width(), layer.name, layer.size, layer.height,
+      layer.width);
+}
+
 void checkFinite(const std::string& file, const StoredArray& array, Scaling scaling) {
   if (array.type().isIntegral()) return;
   std::vector<float> row(array.shape().cols());
@@ -117,16 +142,20 @@ Tensor gatherRows(const Tensor& matrix, std::span<const int64_t> rows) {
 }  // namespace
 
 ArraySlot::ArraySlot(const ArrayConfig& config, const DataLayer& layer)
-    : scaling_(scalingOf(config)) {
+    : scaling_(scalingOf(config)), layer_(layer.name) {
   ArrayFile file(config.file());
   const Shape shape = file.shape();
   const bool channelsLast = isChannelsLast(config, shape, layer);
   samples_ = shape.rows();
+  if (config.has_augment()) {
+    crop_ = cropOf(config, shape, channelsLast, layer);
+    checkCropShape(config.file(), *crop_, layer);
+  }
   if (layer.holdsKeys) {
     ready_ = keysOf(config, std::move(file), layer);
     return;
   }
-  if (shape.cols() == 1 && layer.size > 1) {
+  if (shape.cols() == 1 && layer.size > 1 && !crop_) {
     const std::string reason =
         fmt::format("Data layer '{}' has size {}, so one value for each sample is an id",
                     layer.name, layer.size);
@@ -136,23 +165,33 @@ ArraySlot::ArraySlot(const ArrayConfig& config, const DataLayer& layer)
     return;
   }
 
-  checkDenseShape(config.file(), shape, channelsLast, layer);
+  if (!crop_) checkDenseShape(config.file(), shape, channelsLast, layer);
   StoredArray array = std::move(file).read(channelsLast);
   checkFinite(config.file(), array, scaling_);
-  if (array.type().isFloat32() && scaling_ == Scaling{}) {
+  if (array.type().isFloat32() && scaling_ == Scaling{} && !crop_) {
     ready_ = array.asFloats();
   } else {
     stored_ = std::move(array);
   }
 }
 
-Tensor ArraySlot::gather(std::span<const int64_t> samples) const {
+Tensor ArraySlot::gather(std::span<const int64_t> samples,
+                         const std::optional<Random>& crops) const {
   if (!stored_) return gatherRows(ready_, samples);
-  const int64_t width = stored_->shape().cols();
+  const int64_t width = crop_ ? crop_->size() : stored_->shape().cols();
   Tensor rows = Tensor::empty(cpu(), {std::ssize(samples), width});
   const std::span values = rows.host<float>();
   for (size_t i = 0; i < samples.size(); ++i) {
-    stored_->type().toFloats(stored_->row(samples[i]), values.subspan(i * width, width), scaling_);
+    const std::byte* sample = stored_->row(samples[i]);
+    const auto read = [&](int64_t first, std::span<float> part) {
+      stored_->type().toFloats(sample + first * stored_->type().bytes, part, scaling_);
+    };
+    const std::span row = values.subspan(i * width, width);
+    if (crop_) {
+      crop_->cut(read, crops ? std::optional(crops->fork(layer_).fork(samples[i])) : crops, row);
+    } else {
+      read(0, row);
+    }
   }
   return rows;
 }
@@ -160,6 +199,14 @@ Tensor ArraySlot::gather(std::span<const int64_t> samples) const {
 void inferShape(const ArrayConfig& config, DataLayer& layer) {
   ArrayFile file(config.file());
   const Shape shape = file.shape();
+  if (config.has_augment()) {
+    layer.size = shape.cols();
+    const ImageCrop crop = cropOf(config, shape, isChannelsLast(config, shape, layer), layer);
+    layer.size = crop.size();
+    if (layer.height == 0)
+      std::tie(layer.height, layer.width) = std::pair(crop.height(), crop.width());
+    return;
+  }
   if (shape.cols() == 1 && file.type().isIntegral() && scalingOf(config) == Scaling{}) {
     const Tensor ids =
         idsOf(config.file(), std::move(file).read(false), kMostInferredIds,

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "gserver/dataproviders/array_file.h"
+#include "gserver/dataproviders/image_crop.h"
 #include "gserver/dataproviders/provider_type.h"
 
 namespace paddle {
@@ -17,8 +18,9 @@ class ArraySlot {
   ArraySlot(const ArrayConfig& config, const DataLayer& layer);
 
   int64_t samples() const { return samples_; }
-  /// The rows of these samples, as a batch holds them.
-  Tensor gather(std::span<const int64_t> samples) const;
+  /// The rows of these samples, as a batch holds them. With the pass's `crops`, images are cut at
+  /// random.
+  Tensor gather(std::span<const int64_t> samples, const std::optional<Random>& crops = {}) const;
 
  private:
   int64_t samples_;
@@ -26,6 +28,8 @@ class ArraySlot {
   Tensor ready_;
   std::optional<StoredArray> stored_;
   Scaling scaling_;
+  std::string layer_;
+  std::optional<ImageCrop> crop_;
 };
 
 /// Gives `layer`, which has no size, that of the array; and its height and width, if it is images.

@@ -181,7 +181,7 @@ def features(*columns: str | Sequence[str], **settings: Any) -> Slot:
 
 
 def image(*columns: str, **settings: Any) -> Slot:
-    """A picture file or an array of pixels, standardised by channel."""
+    """A picture file or an array of pixels, standardised by channel. It may take an `augment`."""
     return _slot("image", columns, settings)
 
 

@@ -13,10 +13,13 @@ from paddle.trainer.config_parser.data import (
     file_fields,
 )
 from paddle.trainer.config_parser.diagnostics import ConfigError, expect
+from paddle.trainer.config_parser.state import Fields, given
 
-__all__ = ["define_array_data_sources", "define_py_data_sources2"]
+__all__ = ["Augment", "define_array_data_sources", "define_py_data_sources2"]
 
 _Path = str | os.PathLike[str]
+# Fields of ArrayConfig, each with its values by the names of data layers.
+_ByLayer = Mapping[str, Mapping[str, object]]
 
 
 def define_py_data_sources2(
@@ -58,6 +61,20 @@ def _provider_source(files: object, module: str, obj: str, args: object) -> Data
     return source
 
 
+def Augment(
+    crop_height: int | None = None,
+    crop_width: int | None = None,
+    *,
+    padding: int = 0,
+    flip: bool = False,
+) -> Fields:
+    """A random window of each training image, which may reach `padding` pixels past its edges.
+
+    `flip` mirrors half of them. Outside training the window is in the centre.
+    """
+    return given(crop_height=crop_height, crop_width=crop_width, padding=padding, flip=flip)
+
+
 def define_array_data_sources(
     train: Mapping[str, _Path] | None,
     test: Mapping[str, _Path] | None = None,
@@ -66,29 +83,30 @@ def define_array_data_sources(
     mean: Mapping[str, float] = {},
     std: Mapping[str, float] = {},
     shuffle: bool = True,
+    augment: Mapping[str, Fields] = {},
 ) -> None:
     """Feeds the network from IDX or NumPy files, each under the name of its data layer.
 
     A layer named in `mean` or `std` is fed (x - mean) / std. `shuffle` is for the training data.
+    `augment` gives layers of images an `Augment(...)`.
     """
     if train is None and test is None:
         raise ConfigError("train and test are both None, expected at least one")
+    settings: _ByLayer = {"mean": mean, "std": std, "augment": augment}
     if train is not None:
-        TrainData(DataConfig(type="arrays", array=_arrays(train, mean, std), shuffle=shuffle))
+        TrainData(DataConfig(type="arrays", array=_arrays(train, settings), shuffle=shuffle))
     if test is not None:
-        TestData(DataConfig(type="arrays", array=_arrays(test, mean, std)))
+        TestData(DataConfig(type="arrays", array=_arrays(test, settings)))
     if validation is not None:
-        ValidationData(DataConfig(type="arrays", array=_arrays(validation, mean, std)))
+        ValidationData(DataConfig(type="arrays", array=_arrays(validation, settings)))
 
 
-def _arrays(
-    files: Mapping[str, _Path], mean: Mapping[str, float], std: Mapping[str, float]
-) -> list[dict[str, Any]]:
-    for argument, by_layer in (("a data source", files), ("mean", mean), ("std", std)):
+def _arrays(files: Mapping[str, _Path], settings: _ByLayer) -> list[dict[str, Any]]:
+    for argument, by_layer in (("a data source", files), *settings.items()):
         expect(by_layer, dict, argument, "a dict by the names of data layers")
         if unknown := by_layer.keys() - files.keys():
             raise ConfigError(f"{argument} names {sorted(unknown)}, expected some of {list(files)}")
     return [
-        {"layer": layer, "file": file, "mean": mean.get(layer), "std": std.get(layer)}
+        {"layer": layer, "file": file} | {field: one.get(layer) for field, one in settings.items()}
         for layer, file in files.items()
     ]

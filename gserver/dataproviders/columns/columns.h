@@ -26,6 +26,7 @@ void checkHeldOutFiles(const DataConfig& training, const DataConfig& validation,
 
 /// `test` as `makeDataProvider` needs it: if it only names files, with the slots and the fitted
 /// state of `training`. This also gives the data for scoring a model on any labelled files.
+/// Arrays get the crops of `training`.
 DataConfig completeTestData(const DataConfig& training, DataConfig test);
 
 }  // namespace paddle

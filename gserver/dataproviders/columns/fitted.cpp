@@ -27,6 +27,9 @@ std::string meaningOf(SlotConfig slot) {
   slot.clear_balance();
   slot.clear_keep_negatives();
   slot.clear_sequences();
+  // Of an augmentation, only the crop's size decides what the network reads.
+  slot.mutable_augment()->clear_padding();
+  slot.mutable_augment()->clear_flip();
   return slot.SerializeAsString();
 }
 

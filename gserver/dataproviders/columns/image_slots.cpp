@@ -19,6 +19,17 @@ int64_t sizeOf(const PictureShape& shape) {
   return int64_t{shape.channels} * shape.height * shape.width;
 }
 
+/// The shape that images are resized to. A slot that crops has the crop's shape as its own, and
+/// these sides in `extent`.
+PictureShape storedShape(const FittedSlot& fitted) {
+  if (fitted.extent_size() != 2) return {fitted.channels(), fitted.height(), fitted.width()};
+  return {fitted.channels(), int(fitted.extent(0)), int(fitted.extent(1))};
+}
+
+ImageCrop cropOf(const SlotConfig& slot, const PictureShape& stored) {
+  return {slot.augment(), stored.channels, stored.height, stored.width};
+}
+
 std::string_view pathIn(Cells& cells) {
   const std::string_view path = cells.text(0);
   require(!path.empty(), "expected the path of a picture");
@@ -85,10 +96,14 @@ class ImageFitter final : public SlotFitter {
 
     moments_.resize(shape.channels);
     for (const Moments& channel : moments_) channel.addScaleTo(fitted_, slot_.scale());
-    fitted_.set_size(sizeOf(shape));
+    const ImageCrop crop = cropOf(slot_, shape);
+    fitted_.set_size(crop.size());
     fitted_.set_channels(shape.channels);
-    fitted_.set_height(shape.height);
-    fitted_.set_width(shape.width);
+    fitted_.set_height(crop.height());
+    fitted_.set_width(crop.width());
+    if (crop.height() == shape.height && crop.width() == shape.width) return;
+    fitted_.add_extent(shape.height);
+    fitted_.add_extent(shape.width);
   }
 
  private:
@@ -139,10 +154,18 @@ class ImageEncoder final : public SlotEncoder {
   explicit ImageEncoder(const EncodeTask& task)
       : SlotEncoder(task.fitted, RowKind::Dense),
         fitted_(task.fitted),
-        shape_{fitted_.channels(), fitted_.height(), fitted_.width()} {
-    requireWhole(fitted_, hasScales(fitted_, shape_.channels) && shape_.height > 0 &&
-                              shape_.width > 0 && fitted_.size() == sizeOf(shape_));
+        shape_(storedShape(fitted_)) {
+    requireWhole(fitted_,
+                 hasScales(fitted_, shape_.channels) && shape_.height > 0 && shape_.width > 0 &&
+                     shape_.channels > 0 &&
+                     int64_t{shape_.height} * shape_.width <= kLargestSlot / shape_.channels);
+    if (fitted_.slot().has_augment()) {
+      crop_ = inContext(describe(fitted_.slot()), [&] { return cropOf(fitted_.slot(), shape_); });
+    }
+    requireWhole(fitted_, fitted_.size() == (crop_ ? crop_->size() : sizeOf(shape_)));
   }
+
+  std::optional<ImageCrop> crop() const override { return crop_; }
 
   void encode(Cells& cells, RowWriter& row) const override {
     std::vector<float>& pixels = row.floats;
@@ -165,6 +188,7 @@ class ImageEncoder final : public SlotEncoder {
  private:
   const FittedSlot& fitted_;
   PictureShape shape_;
+  std::optional<ImageCrop> crop_;
 };
 
 }  // namespace

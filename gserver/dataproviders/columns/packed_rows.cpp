@@ -24,13 +24,17 @@ void RowWriter::endSparse(std::span<const float> values) {
   std::memcpy(extend(values.size()).data(), values.data(), values.size_bytes());
 }
 
-RowUnpacker::RowUnpacker(std::vector<SlotType> types, bool asSequences)
+RowUnpacker::RowUnpacker(std::vector<SlotType> types, bool asSequences, const RowCrops& crops)
     : asSequences_(asSequences) {
   for (SlotType& type : types) {
     const bool mayHaveValues = type.kind == RowKind::SparseFloat;
     if (mayHaveValues) type.kind = RowKind::SparseBinary;
     if (asSequences) ++type.sequenceLevels;
     slots_.push_back({ColumnBuilder(std::move(type)), mayHaveValues});
+  }
+  for (size_t i = 0; i < crops.bySlot.size(); ++i) {
+    slots_[i].crop = crops.bySlot[i];
+    if (crops.random) slots_[i].random = crops.random->fork(slots_[i].column.type().name);
   }
 }
 
@@ -75,9 +79,18 @@ void RowUnpacker::Slot::unpackItem(const uint32_t*& next) {
     next += wordsFor(length);
     return;
   }
+  if (crop) return unpackImage(next);
   const std::span<float> row = column.addRow();
   std::memcpy(row.data(), next, row.size_bytes());
   next += row.size();
+}
+
+void RowUnpacker::Slot::unpackImage(const uint32_t*& next) {
+  const auto read = [&](int64_t first, std::span<float> part) {
+    std::memcpy(part.data(), next + first, part.size_bytes());
+  };
+  crop->cut(read, random ? std::optional(random->fork(images++)) : random, column.addRow());
+  next += crop->storedSize();
 }
 
 void RowUnpacker::Slot::unpackSparse(const uint32_t*& next) {

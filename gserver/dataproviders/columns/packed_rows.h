@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "gserver/dataproviders/columns/tokenizer.h"
+#include "gserver/dataproviders/image_crop.h"
 #include "gserver/dataproviders/sample_block.h"
 
 namespace paddle {
@@ -67,11 +68,17 @@ class RowWriter {
   size_t list_ = 0;
 };
 
+/// How the images of each slot are cut. Rows hold them whole, so that each pass can cut anew.
+struct RowCrops {
+  std::vector<std::optional<ImageCrop>> bySlot;
+  std::optional<Random> random;  ///< the pass's own, in training
+};
+
 /// Collects packed rows into the columns of a block.
 class RowUnpacker {
  public:
   /// With `asSequences`, the rows of a sample become one more level of sequence in every slot.
-  RowUnpacker(std::vector<SlotType> types, bool asSequences);
+  RowUnpacker(std::vector<SlotType> types, bool asSequences, const RowCrops& crops = {});
 
   void addSample(PackedRows rows);
   int64_t samples() const { return samples_; }
@@ -87,8 +94,12 @@ class RowUnpacker {
     /// Those of the first entries; the rest are 1.
     std::vector<float> values;
     size_t entries = 0;
+    std::optional<ImageCrop> crop;
+    std::optional<Random> random;
+    uint64_t images = 0;  ///< cut so far
 
     void unpackItem(const uint32_t*& next);
+    void unpackImage(const uint32_t*& next);
     void unpackSparse(const uint32_t*& next);
   };
 

@@ -45,8 +45,8 @@ struct BatchPlan {
 
 class Batcher {
  public:
-  Batcher(const BatchPlan& plan, std::vector<SlotType> types)
-      : plan_(plan), unpacker_(std::move(types), plan.asSequences) {}
+  Batcher(const BatchPlan& plan, const RowEncoder& encoder, const std::optional<Random>& crops = {})
+      : plan_(plan), unpacker_(encoder.unpacker(plan.asSequences, crops)) {}
 
   void add(PackedRows sample, BatchSink& sink) {
     unpacker_.addSample(sample);
@@ -135,6 +135,7 @@ class ColumnReader final : public BatchReader {
   ColumnReader(DataConfig data, const std::vector<DataLayer>& inputs,
                const ProviderOptions& options, bool takesHeldOut)
       : data_(std::move(data)),
+        isTraining_(options.isTraining),
         takesHeldOut_(takesHeldOut),
         shuffles_(!takesHeldOut &&
                   shouldShuffle(data_.has_shuffle() ? std::optional(data_.shuffle()) : std::nullopt,
@@ -149,7 +150,8 @@ class ColumnReader final : public BatchReader {
   }
 
   void readPass(const Random& random, BatchSink& sink) override {
-    Batcher batcher(plan_, files_.encoder().slotTypes());
+    Batcher batcher(plan_, files_.encoder(),
+                    isTraining_ ? std::optional(random.fork("crops")) : std::nullopt);
     const auto batch = [&](PackedRows sample) {
       if (!sink.isClosed()) batcher.add(sample, sink);
     };
@@ -166,9 +168,7 @@ class ColumnReader final : public BatchReader {
     batcher.flush(sink);
   }
 
-  Arguments emptySlots() const override {
-    return Batcher(plan_, files_.encoder().slotTypes()).finish().slots;
-  }
+  Arguments emptySlots() const override { return Batcher(plan_, files_.encoder()).finish().slots; }
 
   std::optional<int64_t> estimatedSamples() const override {
     const int64_t estimate = estimate_;
@@ -222,6 +222,7 @@ class ColumnReader final : public BatchReader {
   }
 
   DataConfig data_;
+  bool isTraining_;
   bool takesHeldOut_;
   bool shuffles_;
   EncodedFiles files_;
@@ -280,6 +281,7 @@ std::unique_ptr<DataProvider> makeValidationProvider(const DataConfig& training,
 }
 
 DataConfig completeTestData(const DataConfig& training, DataConfig test) {
+  inheritCrops(training, test);
   const bool onlyNamesFiles = test.type().empty() && test.array().empty();
   if (!usesColumns(training) || !(onlyNamesFiles || usesColumns(test))) return test;
   test.set_for_test(true);

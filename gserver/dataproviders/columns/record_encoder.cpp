@@ -43,6 +43,12 @@ std::vector<SlotType> RowEncoder::slotTypes() const {
   return types;
 }
 
+RowUnpacker RowEncoder::unpacker(bool asSequences, const std::optional<Random>& crops) const {
+  RowCrops all{.random = crops};
+  for (const Slot& slot : slots_) all.bySlot.push_back(slot.encoder->crop());
+  return {slotTypes(), asSequences, all};
+}
+
 std::optional<Refusal> RowEncoder::encode(const Record& record, RowWriter& rows) const {
   Cells cells(record);
   rows.beginRow();
@@ -89,7 +95,7 @@ void RecordEncoder::warnOfUnknownValues() const { state_->rows.warnOfUnknownValu
 EncodedRecords RecordEncoder::encode(const RecordBlock& block) const {
   EncodedRecords encoded;
   RowWriter row;
-  RowUnpacker samples(slotTypes(), /*asSequences=*/false);
+  RowUnpacker samples = state_->rows.unpacker(/*asSequences=*/false);
   for (int64_t record = 0; record < block.size(); ++record) {
     row.words.clear();
     if (std::optional<Refusal> refusal = state_->rows.encode({&block, record}, row)) {

@@ -22,6 +22,8 @@ class RowEncoder {
   RowEncoder(const DataConfig& data, const std::vector<std::string>& layers, ColumnList& columns);
 
   std::vector<SlotType> slotTypes() const;
+  /// For its rows. With the pass's `crops`, images are cut at random.
+  RowUnpacker unpacker(bool asSequences, const std::optional<Random>& crops = {}) const;
   /// The label whose id is in a row's header: the one with class weights, or else the first.
   const FittedSlot* label() const { return label_; }
 

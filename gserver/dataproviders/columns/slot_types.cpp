@@ -36,7 +36,7 @@ Registry<TypeEntry> makeTypes() {
   types.add("words", {&kTokenSlots, text + "separator", "text"});
   types.add("characters", {&kTokenSlots, text, "text"});
   types.add("features", {&kTokenSlots, ids + "namespaces size", "features"});
-  types.add("image", {&kImageSlots, "height width channels scale", "image", true});
+  types.add("image", {&kImageSlots, "height width channels scale augment", "image", true});
   types.add("label", {&kClassSlots, edits + weights + "classes positive max_size", "label", true});
   types.add("binary", {&kClassSlots, weights + "size", "label", true});
   types.add("labels", {&kClassSlots, edits + "classes separator max_size", "label", true});

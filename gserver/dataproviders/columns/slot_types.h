@@ -45,6 +45,8 @@ class SlotEncoder {
 
   const SlotType& type() const { return type_; }
   virtual void encode(Cells& cells, RowWriter& row) const = 0;
+  /// Set if what it encodes is a whole image, of which `type` describes a window.
+  virtual std::optional<ImageCrop> crop() const { return std::nullopt; }
   /// Of those that were counted since the last call, if there are many.
   virtual void warnOfUnknownValues() const {}
 
