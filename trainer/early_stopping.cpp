@@ -28,6 +28,7 @@ std::optional<bool> isHigherBetter(const std::string& type, const std::string& k
                                                       {"chunk", true},
                                                       {"ndcg", true},
                                                       {"map", true},
+                                                      {"detection_map", true},
                                                       {"mrr", true},
                                                       {"pnpair", true}};
   const bool isCount = (type == "chunk" && key.ends_with("_chunks")) ||

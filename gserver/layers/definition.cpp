@@ -25,12 +25,13 @@ void checkInputCount(const LayerType& type, int count) {
 }
 
 /// Writes the output's shape into the config, which may already give a size but not another one.
-void declareOutput(const ValueShape& output, LayerConfig& config) {
+void declareOutput(const LayerType& type, const ValueShape& output, LayerConfig& config) {
   require(output.size <= kWidestRow, "its size is {}; the limit is {}", output.size, kWidestRow);
   require(config.size() == 0 || config.size() == output.size,
           "its size is given as {}, but its inputs make it {}", config.size(), output.size);
   if (output.size > 0) config.set_size(output.size);
-  if (output.height == 0) return;
+  // A type that lists `height` among its fields gives it a meaning of its own.
+  if (output.height == 0 || std::ranges::count(type.fields, "height") > 0) return;
   config.set_height(output.height);
   config.set_width(output.width);
   if (output.depth > 0) config.set_depth(output.depth);
@@ -67,7 +68,7 @@ Inference infer(const LayerConfig& config, std::vector<ValueShape> inputs) {
   if (!layer.inputs.empty()) layer.output.sequenceLevels = layer.inputs.front().sequenceLevels;
   type.infer(layer);
 
-  declareOutput(layer.output, layer.config);
+  declareOutput(type, layer.output, layer.config);
   if (!layer.bias) layer.bias = ParameterSpec::matrix(1, layer.output.size, {{0, 0}});
   if (type.hasActivation) checkFinishingSteps(layer.config, layer.output);
   return layer;

@@ -6,6 +6,7 @@
 
 #include "gserver/layers/core/table_lookup.h"
 #include "gserver/layers/selection.h"
+#include "gserver/layers/whole_batch.h"
 #include "gserver/machines/frame.h"
 #include "gserver/machines/placement.h"
 #include "gserver/machines/replicas.h"
@@ -228,6 +229,10 @@ void useReplicas(Graph& block, const Replicas& replicas, size_t device) {
 }  // namespace
 
 void shareBatches(Graph& graph, const std::vector<Device*>& devices) {
+  for (const Graph::Node& node : graph.nodes) {
+    if (dynamic_cast<const NeedsWholeBatch*>(node.layer.get()) == nullptr) continue;
+    return warnOnce("only the first GPU is used: detection layers need the whole batch");
+  }
   const std::set<int> whole = layersOnWholeBatch(graph);
   const Graph block = sharedPart(graph, whole);
   if (block.outputs.empty()) {

@@ -4,6 +4,7 @@
 
 #include "gserver/evaluators/evaluator.h"
 #include "gserver/layers/definition.h"
+#include "gserver/layers/detection/predictions.h"
 #include "gserver/machines/layer_names.h"
 #include "gserver/machines/model_draft.h"
 #include "gserver/machines/network_types.h"
@@ -33,6 +34,8 @@ struct ModelBuilder::State : ModelDraft {
 
     std::vector<ValueShape> inputs;
     for (const auto& input : layer.inputs()) inputs.push_back(shapeOf(input));
+    noteSidesOfPredictions(
+        layer, [&](const auto& name) -> auto& { return *entry(name).config; });
     Inference inferred = infer(layer, std::move(inputs));
     inferred.config.set_active_type(inferred.config.active_type());
     parameters.bind(inferred);

@@ -14,6 +14,7 @@ __all__ = [
     "classification_error_printer_evaluator",
     "column_sum_evaluator",
     "ctc_error_evaluator",
+    "detection_map_evaluator",
     "evaluator_base",
     "gradient_printer_evaluator",
     "log_loss_evaluator",
@@ -105,6 +106,28 @@ def auc_evaluator(
 ) -> None:
     """The area under the ROC curve of the last column, a score from 0 to 1."""
     evaluator_base(input, "last-column-auc", label, weight, name_or_default(name, "auc_evaluator"))
+
+
+def detection_map_evaluator(
+    input: LayerOutput,
+    label: LayerOutput,
+    overlap_threshold: float = 0.5,
+    background_id: int = 0,
+    evaluate_difficult: bool = False,
+    ap_type: str = "11point",
+    name: str | None = None,
+) -> None:
+    """The mean average precision of detections, in percent. The other `ap_type` is "Integral"."""
+    evaluator_base(
+        [input, label],
+        "detection_map",
+        label,
+        name=name_or_default(name, "detection_map_evaluator"),
+        overlap_threshold=overlap_threshold,
+        background_id=background_id,
+        evaluate_difficult=evaluate_difficult,
+        ap_type=ap_type,
+    )
 
 
 def pnpair_evaluator(

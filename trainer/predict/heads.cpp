@@ -13,6 +13,8 @@ namespace {
 
 using Kind = Head::Kind;
 
+constexpr std::string_view kDetector = "detection_output";
+
 const LayerConfig& layerNamed(const ModelConfig& model, const std::string& name) {
   const auto found = std::ranges::find(model.layers(), name, &LayerConfig::name);
   if (found == model.layers().end()) failOnUnknownLayer(name, model);
@@ -39,11 +41,15 @@ class HeadFinder {
       if (group.has_generator()) add(ofSearch(group));
     }
     if (!heads_.empty()) return heads_;
+    const bool detects = std::ranges::count(trained_.layers(), kDetector, &LayerConfig::type) > 0;
     for (const LayerConfig& layer : trained_.layers()) {
-      // These two read features, and form no prediction.
-      if (isCost(layer) && layer.type() != "nce" && layer.type() != "hsigmoid" &&
-          layer.inputs_size() > 1) {
-        add(ofCost(layer));
+      if (layer.type() == kDetector) {
+        add({.layer = exposeLayer(model_, layer.name()), .name = layer.name()});
+      } else if (layer.type() == "multibox_loss") {
+        if (!detects) add(decodeBoxes(layer));
+      } else if (isCost(layer) && layer.inputs_size() > 1) {
+        // These two read features, and form no prediction.
+        if (layer.type() != "nce" && layer.type() != "hsigmoid") add(ofCost(layer));
       }
     }
     if (!heads_.empty()) return heads_;
@@ -135,6 +141,21 @@ class HeadFinder {
     decoder.mutable_inputs(0)->set_input_layer_name(head.layer);
     head.kind = Kind::Tags;
     head.layer = decoder.name();
+  }
+
+  /// A detector that has only its loss is decoded with the default thresholds.
+  Head decodeBoxes(const LayerConfig& loss) {
+    LayerConfig& decoder = *model_.add_layers();
+    decoder.set_name(loss.name() + "@decoded");
+    decoder.set_type(std::string(kDetector));
+    *decoder.mutable_inputs() = loss.inputs();
+    decoder.mutable_inputs()->DeleteSubrange(1, 1);  // the truths
+    LayerInputConfig& priors = *decoder.mutable_inputs(0);
+    DetectionOutputConfig& conf = *priors.mutable_detection_output_conf();
+    conf.set_num_classes(priors.multibox_loss_conf().num_classes());
+    conf.set_background_id(priors.multibox_loss_conf().background_id());
+    priors.clear_multibox_loss_conf();
+    return {.layer = decoder.name(), .name = "detections"};
   }
 
   /// A network that never reads the text so far gives all its tokens at once.

@@ -32,6 +32,17 @@ Tensor lastRows(const Argument& batch) {
   return take({batch.value}, {Tensor::of(rows).to(batch.device())}).value;
 }
 
+/// Detections name their image in their first column; this makes them a sequence for each instead.
+Argument byImage(const Tensor& detections, int64_t images) {
+  const std::vector<float> owners = detections.columnRange(0, 1).toVector<float>();
+  std::vector<int64_t> starts(images + 1);
+  for (int64_t image = 0; image <= images; ++image) {
+    starts[image] = std::ranges::lower_bound(owners, float(image)) - owners.begin();
+  }
+  require(starts.back() == detections.rows(), "expected one image for each row of the input");
+  return {detections.columnRange(1, detections.cols()), Ragged(starts)};
+}
+
 SearchRules rulesOf(const Wishes& wishes) {
   GeneratorConfig config;
   config.set_beam_size(wishes.beamSize);
@@ -102,11 +113,14 @@ Arguments Predictor::withPrefixes(Arguments inputs, int64_t samples) const {
 }
 
 /// A CRF's decoder gives plain rows, which belong to the sequences that it read.
-Argument Predictor::outputOf(const std::string& layer) {
+Argument Predictor::outputOf(const std::string& layer, int64_t samples) {
   Argument output = network_->getLayerOutput(layer);
   const auto found = std::ranges::find(fed_.layers(), layer, &LayerConfig::name);
   if (found != fed_.layers().end() && found->type() == "crf_decoding") {
     output.sequences = network_->getLayerOutput(found->inputs(0).input_layer_name()).sequences;
+  }
+  if (found != fed_.layers().end() && found->type() == "detection_output") {
+    return byImage(output.value, samples);
   }
   return output;
 }
@@ -155,7 +169,7 @@ void Predictor::run(const Arguments& inputs, int64_t samples) {
     network_->forward(all, PassType::Test);
   }
   for (size_t i = 0; i < heads_.size(); ++i) {
-    if (heads_[i].prefix.empty()) outputs[i] = outputOf(heads_[i].layer);
+    if (heads_[i].prefix.empty()) outputs[i] = outputOf(heads_[i].layer, samples);
   }
   for (size_t i = 0; i < heads_.size(); ++i) {
     const Head& head = heads_[i];

@@ -37,7 +37,7 @@ class Predictor {
  private:
   void chooseHeads(const ModelUse& use, ModelConfig& model);
   Arguments withPrefixes(Arguments inputs, int64_t samples) const;
-  Argument outputOf(const std::string& layer);
+  Argument outputOf(const std::string& layer, int64_t samples);
   Argument search(const Head& head, const Arguments& inputs, int64_t samples);
 
   Wishes wishes_;

@@ -5,6 +5,7 @@ from typing import Any
 
 from paddle import _core
 from paddle.trainer.config_parser.diagnostics import expect
+from paddle.trainer.config_parser.image_confs import move_into_confs
 from paddle.trainer.config_parser.operators import Operator, spread_operators
 from paddle.trainer.config_parser.parameters import parameter_fields, with_initial_defaults
 from paddle.trainer.config_parser.state import Fields, as_list, current, given
@@ -42,6 +43,10 @@ class Input:
         pool: Fields | None = None,
         spp: Fields | None = None,
         image: Fields | None = None,
+        norm: Fields | None = None,
+        pad: Fields | None = None,
+        maxout: Fields | None = None,
+        bilinear_interp: Fields | None = None,
         block_expand: Fields | None = None,
         **weight: Any,
     ) -> None:
@@ -53,6 +58,10 @@ class Input:
             pool_conf=pool,
             spp_conf=spp,
             image_conf=image,
+            norm_conf=norm,
+            pad_conf=pad,
+            maxout_conf=maxout,
+            bilinear_interp_conf=bilinear_interp,
             block_expand_conf=block_expand,
         )
 
@@ -118,6 +127,7 @@ def _in_config_terms(layer: Fields) -> Fields:
         layer["inputs"][0]["clip_conf"] = bounds
     if layer["type"] == "row_conv" and layer["inputs"] and "context_length" in layer:
         layer["inputs"][0]["row_conv_conf"] = {"context_length": layer.pop("context_length")}
+    move_into_confs(layer)
     if layer["type"] in ("seq_slice", "sub_nested_seq"):
         _add_position_inputs(layer)
     if layer["inputs"]:

@@ -6,6 +6,7 @@ from paddle.trainer.config_parser import (
     convolutions,
     data,
     groups,
+    image_confs,
     models,
     network,
     operators,
@@ -17,6 +18,7 @@ from paddle.trainer.config_parser.arguments import *
 from paddle.trainer.config_parser.convolutions import *
 from paddle.trainer.config_parser.data import *
 from paddle.trainer.config_parser.groups import *
+from paddle.trainer.config_parser.image_confs import *
 from paddle.trainer.config_parser.models import *
 from paddle.trainer.config_parser.network import *
 from paddle.trainer.config_parser.operators import *
@@ -29,6 +31,7 @@ __all__ = [
     *convolutions.__all__,
     *data.__all__,
     *groups.__all__,
+    *image_confs.__all__,
     *models.__all__,
     *network.__all__,
     *operators.__all__,

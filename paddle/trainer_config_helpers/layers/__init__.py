@@ -8,8 +8,10 @@ from paddle.trainer_config_helpers.layers import (
     core,
     costs,
     custom,
+    detection,
     groups,
     image_pools,
+    image_transforms,
     images,
     labelling,
     matching,
@@ -28,8 +30,10 @@ from paddle.trainer_config_helpers.layers.convolutions import *
 from paddle.trainer_config_helpers.layers.core import *
 from paddle.trainer_config_helpers.layers.costs import *
 from paddle.trainer_config_helpers.layers.custom import *
+from paddle.trainer_config_helpers.layers.detection import *
 from paddle.trainer_config_helpers.layers.groups import *
 from paddle.trainer_config_helpers.layers.image_pools import *
+from paddle.trainer_config_helpers.layers.image_transforms import *
 from paddle.trainer_config_helpers.layers.images import *
 from paddle.trainer_config_helpers.layers.labelling import *
 from paddle.trainer_config_helpers.layers.matching import *
@@ -48,6 +52,8 @@ __all__ = [
     *core.__all__,
     *costs.__all__,
     *custom.__all__,
+    *detection.__all__,
+    *image_transforms.__all__,
     *groups.__all__,
     *steps.__all__,
     *convolutions.__all__,

@@ -9,12 +9,34 @@
 namespace paddle::test {
 namespace {
 
-enum Slot { kScores, kScore, kLabel, kOtherLabel, kQuery, kWeight, kListed };
+enum Slot { kScores, kScore, kLabel, kOtherLabel, kQuery, kWeight, kListed, kFound, kTruths };
 
 constexpr int64_t kSamples = 60;
 
+/// Boxes of two classes in two places, i % 4 of them for sample i.
+Argument boxesOf(Slot slot, int64_t begin, int64_t end) {
+  std::vector<int64_t> offsets = {0};
+  std::vector<float> values;
+  for (int64_t sample = begin; sample < end; ++sample) {
+    offsets.push_back(offsets.back() + sample % 4);
+    for (int64_t i = 0; i < sample % 4; ++i) {
+      const auto draw = [random = Random(slot).fork(sample).fork(i)](int choices, int index) {
+        return float(random.below(choices, index));
+      };
+      const float left = draw(2, 0) / 2;
+      values.insert(values.end(), {draw(2, 1), left, 0, left + 0.5F, 1, draw(3, 2)});
+      if (slot == kTruths) continue;
+      std::rotate(values.end() - 5, values.end() - 1, values.end());  // the score
+      values.insert(values.end() - 6, float(sample - begin));
+    }
+  }
+  const int64_t width = slot == kTruths ? 6 : 7;
+  return inSequences({Tensor::of(values).reshaped({offsets.back(), width})}, offsets);
+}
+
 /// Sample i is a sequence of i % 4 rows. Scores come from a few values, so that there are ties.
 Argument slotOf(Slot slot, int64_t begin, int64_t end) {
+  if (slot == kFound || slot == kTruths) return boxesOf(slot, begin, end);
   const int64_t width = slot == kScores ? 3 : 1;
   std::vector<int64_t> offsets = {0};
   std::vector<int64_t> draws;
@@ -77,6 +99,8 @@ const std::vector<Case> kCases = {
     {"map", {kScore, kLabel, kQuery}},
     {"mrr", {kScore, kLabel}},
     {"mrr", {kScore, kLabel, kQuery}, "top_k: 1"},
+    {"detection_map", {kFound, kTruths}},
+    {"detection_map", {kFound, kTruths}, R"(ap_type: "Integral" evaluate_difficult: true)"},
     {"value_printer", {kListed}},
     {"gradient_printer", {kScore}},
     {"max_id_printer", {kScores}},
