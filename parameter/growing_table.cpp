@@ -7,6 +7,7 @@
 #include "math/cpu/threads.h"
 #include "parameter/parameter_file.h"
 #include "parameter/row_table.h"
+#include "parameter/row_window.h"
 #include "parameter/state_file.h"
 #include "proto/parameter_config.pb.h"
 #include "utils/error.h"
@@ -68,7 +69,7 @@ void GrowingTable::startBatch(std::vector<KeySlot> slots, Admission admission) {
   slots_ = std::move(slots);
   listKeys();
   findRows();
-  if (admission != Admission::None) admit(admission);
+  if (admission != Admission::None && windowOf(parameter_) == nullptr) admit(admission);
 }
 
 void GrowingTable::listKeys() {
@@ -93,10 +94,12 @@ void GrowingTable::listKeys() {
 void GrowingTable::findRows() {
   constexpr int64_t kWorkPerKey = 32;
   const int64_t count = std::ssize(keys_);
+  const RowWindow* window = windowOf(parameter_);
+  const KeyIndex& index = window != nullptr ? window->keys : admission_.index();
   rows_.resize(count);
   parallelFor(count, threadsFor(count * kWorkPerKey), [&](int, int64_t begin, int64_t end) {
-    admission_.index().find(std::span(keys_).subspan(begin, end - begin),
-                            std::span(rows_).subspan(begin, end - begin));
+    index.find(std::span(keys_).subspan(begin, end - begin),
+               std::span(rows_).subspan(begin, end - begin));
   });
 }
 
@@ -172,6 +175,7 @@ Tensor GrowingTable::unseenAt(const Tensor& positions) const {
 }
 
 void GrowingTable::saveKeys(StateWriter& entries, const std::string& prefix) const {
+  if (TableKeeper* keeper = keeperOf(parameter_)) return entries.writeAll(prefix, keeper->keys());
   entries.writeInteger(prefix + "width", width_);
   entries.writeInteger(prefix + "seed", static_cast<int64_t>(random_.key()));
   // A test may have shown an empty table its kind.
@@ -188,6 +192,7 @@ void GrowingTable::loadKeys(const StateReader& entries, const std::string& prefi
   const std::string kind = entries.readText(prefix + "kind");
   require(kind == kindName(true) || kind == kindName(false),
           "{} is damaged: its keys are neither integers nor strings", path);
+  if (TableKeeper* keeper = keeperOf(parameter_)) return keeper->setKeys(entries, prefix);
   KeyAdmission loaded(parameter_.config().growth(), kind == kindName(true));
   loaded.load(entries, prefix);
 

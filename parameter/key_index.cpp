@@ -116,6 +116,12 @@ void KeyIndex::remove(int64_t row) {
   texts_.tidy(words_);
 }
 
+void KeyIndex::clear(bool holdsTexts) {
+  while (size() > 0) words_.replaceByLast(size() - 1);
+  std::fill_n(&slots_[0], slots_.size(), Slot{});
+  if (std::exchange(holdsTexts_, holdsTexts)) texts_ = {};
+}
+
 /// Later slots move up into the gap, so that no mark of a removal is left to slow searches down.
 void KeyIndex::release(int64_t row) {
   int64_t gap = slotFor(keyOf(row));

@@ -42,6 +42,7 @@ class KeyIndex {
   int64_t size() const { return words_.size(); }
   int64_t textBytes() const { return texts_.bytesInUse(); }
 
+  Key keyOf(int64_t row) const;
   int64_t find(const Key& key) const;
   /// The same for many keys, whose trips to memory overlap.
   void find(std::span<const Key> keys, std::span<int64_t> rows) const;
@@ -51,6 +52,8 @@ class KeyIndex {
   void replace(int64_t row, const Key& key);
   /// The key of the last row moves to this one.
   void remove(int64_t row);
+  /// Forgets all keys, but keeps the memory for as many.
+  void clear(bool holdsTexts);
 
   void save(StateWriter& entries, const std::string& name) const;
   /// Into an empty index.
@@ -63,7 +66,6 @@ class KeyIndex {
     uint32_t rowPlusOne;  ///< 0 in a free slot
   };
 
-  Key keyOf(int64_t row) const;
   bool isAt(int64_t row, const Key& key) const;
   uint64_t store(const Key& key);
 

@@ -9,6 +9,7 @@
 #include "parameter/model_average.h"
 #include "parameter/rate_schedule.h"
 #include "parameter/settings_review.h"
+#include "parameter/shard_files.h"
 #include "parameter/sparse_optimizer.h"
 #include "parameter/state_file.h"
 #include "parameter/updater.h"
@@ -103,6 +104,7 @@ class LocalUpdater final : public ParameterUpdater {
   }
 
   void restore(StateReader& state) override {
+    includeShards(state);
     keepDenseUpdates(state);
     try {
       checkLayout(state);
@@ -207,6 +209,7 @@ std::unique_ptr<ParameterUpdater> makeLocalUpdater(const OptimizationConfig& con
   std::erase_if(trained, [](const auto& parameter) { return parameter->isStatic(); });
   checkSettings(config, trained);
   auto updater = std::make_unique<LocalUpdater>(config, trained, options);
+  if (!options.reviewsSettings) return updater;
 
   for (const std::string& warning : ineffectiveSettings(config, trained)) warnOnce(warning);
   const std::vector<std::string> honoured = newlyHonouredSettings(config, trained);

@@ -4,6 +4,7 @@
 #include "parameter/growing_table.h"
 #include "parameter/model_forms.h"
 #include "parameter/parameter_file.h"
+#include "parameter/row_window.h"
 #include "parameter/state_file.h"
 #include "parameter/structure_entries.h"
 #include "parameter/weight_pattern.h"
@@ -53,13 +54,15 @@ class ModelFile : public StoredModel {
   ParameterList load(const ParameterList& wanted) const override {
     const ParameterMatch match = matchParameters(wanted, *this, entries_.path());
     for (const auto& [name, parameter] : match.held) {
+      if (!takesValues(*parameter)) continue;
       if (GrowingTable* table = parameter->growingTable()) {
         const std::string prefix = keysOf(name);
         inContext(describeParameter(name), [&] { table->loadKeys(entries_, prefix); });
       }
       WeightPattern* pattern = parameter->pattern();
       if (pattern != nullptr && !pattern->isCompacted()) readPattern(*parameter, entries_);
-      entries_.readTensor(entryOf(name), parameter->value());
+      setWholeValues(*parameter,
+                     entries_.readFloats(entryOf(name), wholeShapeOf(*parameter).size()));
       if (pattern != nullptr && pattern->isCompacted()) {
         pattern->compact(parameter->value().toVector<float>());
       }
@@ -84,7 +87,8 @@ void saveModelFile(const fs::path& path, const TrainerConfig& config,
     StateWriter entries(staging, oldestFormatFor(parameters));
     entries.writeText(kConfigEntry, config.SerializeAsString());
     for (const auto& parameter : parameters) {
-      entries.writeTensor(entryOf(parameter->name()), parameter->value());
+      entries.writeFloats(entryOf(parameter->name()), wholeShapeOf(*parameter).size(),
+                          wholeValuesOf(*parameter));
       if (WeightPattern::storedIndexCount(parameter->config()) > 0)
         writePattern(*parameter, entries);
       if (const GrowingTable* table = parameter->growingTable()) {

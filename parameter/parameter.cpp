@@ -5,6 +5,7 @@
 #include "math/primitives.h"
 #include "parameter/growing_table.h"
 #include "parameter/row_table.h"
+#include "parameter/row_window.h"
 #include "parameter/tensor_bytes.h"
 #include "parameter/weight_pattern.h"
 #include "proto/parameter_config.pb.h"
@@ -103,6 +104,10 @@ void Parameter::drawInitialValues(const Random& random, int64_t first,
 
 void Parameter::randomize(const Random& random) {
   const Random own = random.fork(name());
+  if (TableKeeper* keeper = keeperOf(*this)) {
+    if (keeper->takesValues()) keeper->draw(own);
+    return;
+  }
   if (growingTable_) return growingTable_->clear(own);
   if (pattern_) pattern_->draw(own.fork("pattern"));
   if (config_->initial_std() == 0)

@@ -1,10 +1,11 @@
 #include "parameter/parameter_file.h"
 
+#include <algorithm>
 #include <climits>
 
 #include "parameter/growing_table.h"
+#include "parameter/row_window.h"
 #include "parameter/state_file.h"
-#include "parameter/tensor_bytes.h"
 #include "parameter/weight_pattern.h"
 #include "utils/error.h"
 #include "utils/files.h"
@@ -79,26 +80,29 @@ ParameterHeader readParameterHeader(const ByteReader& read, const std::string& p
 
 void readParameter(Parameter& parameter, const ByteReader& read, const std::string& path,
                    std::optional<uint64_t> length) {
+  if (!takesValues(parameter)) return;
   inContext(describeParameter(parameter.name()), [&] {
-    const ParameterHeader header = readParameterHeader(read, path, parameter.size());
+    const Shape shape = wholeShapeOf(parameter);
+    const ParameterHeader header = readParameterHeader(read, path, shape.size());
     if (length) header.requireValuesIn(*length - sizeof header, path);
     const auto readNext = std::bind_front(readValues, header, std::cref(read), path);
     if (header.format == Format::Plain && parameter.pattern() == nullptr) {
-      return fillInPieces(parameter.value(), readNext);
+      return setWholeValues(parameter, readNext);
     }
     std::vector<float> values(header.count);
     readNext(0, std::span(values));
-    if (header.format == Format::Transposed) values = inRowOrder(values, parameter.shape());
+    if (header.format == Format::Transposed) values = inRowOrder(values, shape);
     if (parameter.pattern() != nullptr) takePattern(parameter, values, read, path);
-    parameter.value().copyFrom(Tensor::borrow(values.data(), parameter.shape()));
+    setWholeValues(parameter, sourceOf(Tensor::borrow(values.data(), shape)));
   });
 }
 
 void writeParameter(const Parameter& parameter, File& file) {
-  const ParameterHeader header{Format::Plain, sizeof(float),
-                               static_cast<uint64_t>(parameter.size())};
+  const int64_t count = wholeShapeOf(parameter).size();
+  const ParameterHeader header{Format::Plain, sizeof(float), static_cast<uint64_t>(count)};
   file.write(std::as_bytes(std::span(&header, 1)));
-  streamBytes(parameter.value(), [&](std::span<const std::byte> bytes) { file.write(bytes); });
+  drain(wholeValuesOf(parameter), count,
+        [&](std::span<const float> piece) { file.write(std::as_bytes(piece)); });
   if (WeightPattern::storedIndexCount(parameter.config()) > 0) {
     const std::vector<int32_t> indices = parameter.pattern()->indices();
     file.write(std::as_bytes(std::span(indices)));
@@ -106,6 +110,7 @@ void writeParameter(const Parameter& parameter, File& file) {
 }
 
 void loadParameter(Parameter& parameter, const std::filesystem::path& path) {
+  if (!takesValues(parameter)) return;
   File file = inContext(describeParameter(parameter.name()), [&] { return File::open(path); });
   if (GrowingTable* table = parameter.growingTable()) {
     inContext(describeParameter(parameter.name()),
@@ -117,6 +122,7 @@ void loadParameter(Parameter& parameter, const std::filesystem::path& path) {
 }
 
 void saveParameter(const Parameter& parameter, const std::filesystem::path& path) {
+  if (const TableKeeper* keeper = keeperOf(parameter); keeper && keeper->savesShards()) return;
   File file = File::create(path);
   writeParameter(parameter, file);
   file.close();

@@ -11,6 +11,7 @@
 namespace paddle {
 
 class ReservedMemory;
+struct RowWindow;
 
 /// A matrix of values in which each row is followed by its optimizer state and any bookkeeping, so
 /// that using a row costs one visit to memory. All of it starts at zero.
@@ -53,6 +54,9 @@ class RowTable : public std::enable_shared_from_this<RowTable> {
   void resetRows(const Tensor& rows, const Tensor& values);
   /// A field's blank is 0 until it is set here.
   void setBlank(const std::string& field, uint32_t word);
+
+  /// Set if these are only some rows of a table that is kept elsewhere.
+  std::shared_ptr<RowWindow> window;
 
  private:
   struct Place {

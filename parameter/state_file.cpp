@@ -10,6 +10,7 @@
 #include <array>
 #include <cstring>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "parameter/mapped_file.h"
@@ -161,15 +162,19 @@ class StateWriter::Output {
 };
 
 StateWriter::StateWriter(const std::filesystem::path& path, const EntryFormat& format)
-    : output_(std::make_unique<Output>(path, format)) {}
+    : path_(path), output_(std::make_unique<Output>(path, format)) {}
+
+StateWriter::StateWriter(StateEntries& entries) : entries_(&entries) {}
 
 StateWriter::~StateWriter() = default;
 
 void StateWriter::writeInteger(const std::string& name, int64_t value) {
+  if (entries_ != nullptr) return void(entries_->insert_or_assign(name, value));
   output_->writeEntry(Kind::Integers, name, bytesIn(value));
 }
 
 void StateWriter::writeDouble(const std::string& name, double value) {
+  if (entries_ != nullptr) return void(entries_->insert_or_assign(name, value));
   output_->writeEntry(Kind::Doubles, name, bytesIn(value));
 }
 
@@ -178,15 +183,20 @@ void StateWriter::writeDoubles(const std::string& name, const std::vector<double
 }
 
 void StateWriter::writeText(const std::string& name, const std::string& text) {
-  output_->writeEntry(Kind::Text, name, std::as_bytes(std::span(text)));
+  writeBytes(name, std::as_bytes(std::span(text)));
 }
 
 void StateWriter::writeBytes(const std::string& name, Bytes bytes) {
+  if (entries_ != nullptr) return void(entries_->insert_or_assign(name, asText(bytes)));
   output_->writeEntry(Kind::Text, name, bytes);
 }
 
 void StateWriter::writeBytes(const std::string& name, uint64_t count,
                              const std::function<void(const ByteSink&)>& produce) {
+  if (entries_ != nullptr) {
+    std::string& text = (*entries_)[name].emplace<std::string>();
+    return produce([&](Bytes bytes) { text += asText(bytes); });
+  }
   constexpr size_t kPiece = 1 << 16;
   output_->beginEntry(Kind::Text, name, count);
   std::vector<std::byte> piece;
@@ -201,9 +211,26 @@ void StateWriter::writeBytes(const std::string& name, uint64_t count,
 }
 
 void StateWriter::writeTensor(const std::string& name, const Tensor& tensor) {
+  if (entries_ != nullptr) return void(entries_->insert_or_assign(name, tensor));
   output_->beginEntry(Kind::Floats, name, tensor.size() * sizeof(float));
   streamBytes(tensor, [&](Bytes bytes) { output_->append(bytes); });
   output_->endEntry();
+}
+
+void StateWriter::writeFloats(const std::string& name, int64_t count, const FloatSource& values) {
+  output_->beginEntry(Kind::Floats, name, count * sizeof(float));
+  drain(values, count,
+        [&](std::span<const float> piece) { output_->append(std::as_bytes(piece)); });
+  output_->endEntry();
+}
+
+void StateWriter::writeAll(const std::string& prefix, const StateEntries& entries) {
+  for (const auto& [name, entry] : entries) {
+    if (const auto* integer = std::get_if<int64_t>(&entry)) writeInteger(prefix + name, *integer);
+    if (const auto* number = std::get_if<double>(&entry)) writeDouble(prefix + name, *number);
+    if (const auto* text = std::get_if<std::string>(&entry)) writeText(prefix + name, *text);
+    if (const auto* tensor = std::get_if<Tensor>(&entry)) writeTensor(prefix + name, *tensor);
+  }
 }
 
 void StateWriter::close() { output_->close(); }
@@ -214,15 +241,31 @@ class StateReader::Contents {
       : path_(std::move(path)), file_(openWithHeader(path_, format)) {
     // Entries that have checksums come first, for the better message.
     if (!format.checksEachEntry) verifyWhole();
-    for (Bytes rest = file_.bytes().subspan(sizeof(FileHeader));
+    for (Bytes rest = file_->bytes().subspan(sizeof(FileHeader));
          rest.size() > sizeof(XXH64_hash_t);) {
       takeEntry(rest, format);
     }
     if (format.checksEachEntry) verifyWhole();
   }
 
+  Contents(const StateEntries& entries, std::filesystem::path origin) : path_(std::move(origin)) {
+    for (const auto& [name, entry] : entries) {
+      Entry& own = entries_[name];
+      if (const auto* integer = std::get_if<int64_t>(&entry))
+        own = {Kind::Integers, bytesIn(*integer)};
+      if (const auto* number = std::get_if<double>(&entry)) own = {Kind::Doubles, bytesIn(*number)};
+      if (const auto* text = std::get_if<std::string>(&entry))
+        own = {Kind::Text, std::as_bytes(std::span(*text))};
+      if (const auto* tensor = std::get_if<Tensor>(&entry)) own = {Kind::Floats, {}, *tensor};
+    }
+  }
+
   const std::filesystem::path& path() const { return path_; }
-  const MappedFile& file() const { return file_; }
+  const MappedFile& file() const { return *file_; }
+  /// Set only for an entry of floats in memory.
+  Tensor tensor(const std::string& name) const {
+    return has(name) ? entries_.at(name).tensor : Tensor();
+  }
   bool has(const std::string& name) const { return entries_.contains(name); }
 
   template <class T>
@@ -247,11 +290,12 @@ class StateReader::Contents {
   struct Entry {
     Kind kind;
     Bytes values;
+    Tensor tensor;
   };
 
   void verifyWhole() const {
-    const Bytes file = file_.bytes();
-    require(file.size() >= sizeof(FileHeader) + sizeof(XXH64_hash_t) && endsInItsHash(file, file_),
+    const Bytes file = file_->bytes();
+    require(file.size() >= sizeof(FileHeader) + sizeof(XXH64_hash_t) && endsInItsHash(file, *file_),
             "{} is damaged or cut short: its {} bytes do not match their checksum", path_.string(),
             file.size());
   }
@@ -265,7 +309,7 @@ class StateReader::Contents {
     entries_[name] = {header.kind, take(rest, header.valueBytes, entry)};
     if (!format.checksEachEntry) return;
     take(rest, sizeof(XXH64_hash_t), "the checksum of " + entry);
-    require(endsInItsHash(start.first(start.size() - rest.size()), file_),
+    require(endsInItsHash(start.first(start.size() - rest.size()), *file_),
             "{} is damaged: {} does not match its checksum", path_.string(), entry);
   }
 
@@ -279,12 +323,15 @@ class StateReader::Contents {
   }
 
   std::filesystem::path path_;
-  MappedFile file_;
+  std::optional<MappedFile> file_;
   std::map<std::string, Entry> entries_;
 };
 
 StateReader::StateReader(const std::filesystem::path& path, const EntryFormat& format)
     : contents_(std::make_unique<const Contents>(path, format)) {}
+
+StateReader::StateReader(const StateEntries& entries, const std::filesystem::path& origin)
+    : contents_(std::make_unique<const Contents>(entries, origin)) {}
 
 StateReader::~StateReader() = default;
 
@@ -322,12 +369,27 @@ size_t StateReader::tensorSize(const std::string& name) const {
 }
 
 void StateReader::readTensor(const std::string& name, const Tensor& destination) const {
-  const auto* values = contents_->exactly<float>(destination.size(), Kind::Floats, name);
-  fillInPieces(destination, [&](int64_t first, std::span<float> piece) {
+  const Tensor view = contents_->tensor(name);
+  if (view && view.address() == destination.address()) return;
+  fillInPieces(destination, readFloats(name, destination.size()));
+}
+
+FloatSource StateReader::findFloats(const std::string& name, int64_t count) const {
+  if (!has(name)) return fallback_ ? fallback_(name, count) : nullptr;
+  if (const Tensor view = contents_->tensor(name); view && view.size() == count)
+    return sourceOf(view);
+  const auto* values = contents_->exactly<float>(count, Kind::Floats, name);
+  return [this, values](int64_t first, std::span<float> piece) {
     const Bytes stored = std::as_bytes(std::span(values + first, piece.size()));
     std::memcpy(piece.data(), stored.data(), stored.size());
     contents_->file().release(stored);
-  });
+  };
+}
+
+FloatSource StateReader::readFloats(const std::string& name, int64_t count) const {
+  FloatSource values = findFloats(name, count);
+  require(values != nullptr, "{} has no entry '{}'", path().string(), name);
+  return values;
 }
 
 }  // namespace paddle

@@ -4,6 +4,7 @@
 
 #include "parameter/model_forms.h"
 #include "parameter/parameter_file.h"
+#include "parameter/shard_files.h"
 #include "parameter/state_file.h"
 #include "parameter/weight_pattern.h"
 #include "proto/trainer_config.pb.h"
@@ -16,7 +17,8 @@ namespace {
 
 class Folder : public StoredModel {
  public:
-  explicit Folder(fs::path path) : path_(std::move(path)) {}
+  explicit Folder(fs::path path)
+      : path_(std::move(path)), shards_(ShardIndex::read(path_).value_or(ShardIndex())) {}
 
   std::string form() const override { return "a folder"; }
 
@@ -31,16 +33,23 @@ class Folder : public StoredModel {
       found.emplace_back().set_name(entry.path().filename());
       found.back().set_size(header.count);
     }
+    for (const auto& [name, table] : shards_.tables) {
+      found.emplace_back().set_name(name);
+      found.back().set_size(table.owners().rows * table.width);
+    }
     std::ranges::sort(found, {}, &ParameterConfig::name);
     return found;
   }
 
   ParameterList load(const ParameterList& wanted) const override {
     ParameterList absent;
+    JoinedShards shards(path_, shards_);
     for (const auto& parameter : wanted) {
       requireFileName(parameter->name());
       if (const fs::path file = path_ / parameter->name(); fs::exists(file)) {
         loadParameter(*parameter, file);
+      } else if (shards_.tables.contains(parameter->name())) {
+        inContext(describeParameter(parameter->name()), [&] { shards.load(*parameter); });
       } else {
         absent.push_back(parameter);
       }
@@ -50,6 +59,7 @@ class Folder : public StoredModel {
 
  private:
   fs::path path_;
+  ShardIndex shards_;
 };
 
 std::unique_ptr<StoredModel> openFolder(const fs::path& path) {

@@ -44,6 +44,8 @@ class ParameterUpdater {
 
 struct UpdaterOptions {
   bool logClipping = false;
+  /// False where the parameters are only a part of the model, which has been reviewed as a whole.
+  bool reviewsSettings = true;
 };
 
 /// The updater for one machine. A setting that it cannot honour is an Error here, before any batch.

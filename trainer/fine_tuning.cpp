@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "parameter/row_window.h"
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
 #include "trainer/class_heads.h"
@@ -146,7 +147,7 @@ LoadedRows loadInitialModel(NeuralNetwork& network, const TrainerConfig& setting
   std::vector<std::string> whole;
   for (const auto& parameter : unchanged) {
     if (std::ranges::count(absent, parameter) > 0) continue;
-    loaded[parameter->name()] = parameter->shape().rows();
+    loaded[parameter->name()] = wholeShapeOf(*parameter).rows();
     whole.push_back(parameter->name());
   }
   requireHeadsFit(settings, path, loaded);

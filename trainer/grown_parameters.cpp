@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "gserver/dataproviders/columns/fitted_file.h"
+#include "parameter/row_window.h"
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
 
@@ -49,7 +50,7 @@ bool GrownParameters::add(const std::shared_ptr<Parameter>& parameter,
                           const ParameterConfig& stored) {
   const ParameterConfig& config = parameter->config();
   if (config.has_growth() || config.is_sparse() || stored.size() >= config.size()) return false;
-  const int64_t rows = parameter->shape().rows();
+  const int64_t rows = wholeShapeOf(*parameter).rows();
   const int64_t columns = parameter->shape().cols();
   const auto fits = [&](int64_t storedRows, int64_t storedColumns) {
     // A folder records no dims, and a bias may be recorded as a row or as a column.
@@ -89,10 +90,12 @@ LoadedRows GrownParameters::load(const StoredModel& model) const {
 
   LoadedRows loaded;
   for (size_t i = 0; const auto& [parameter, rows, columns] : grown_) {
-    parameter->value().rowRange(0, rows).columnRange(0, columns).copyFrom(stored[i++]->value());
+    editWhole(*parameter, [&whole = *parameter, &part = stored[i++]->value()] {
+      whole.value().rowRange(0, part.rows()).columnRange(0, part.cols()).copyFrom(part);
+    });
     loaded[parameter->name()] = rows;
     LOG(INFO) << fmt::format("Loaded and grown from {} x {} to {} x {}: {}", rows, columns,
-                             parameter->shape().rows(), parameter->shape().cols(),
+                             wholeShapeOf(*parameter).rows(), parameter->shape().cols(),
                              parameter->name());
   }
   return loaded;

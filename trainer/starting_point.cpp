@@ -2,9 +2,10 @@
 
 #include <glog/logging.h>
 
+#include <algorithm>
 #include <sstream>
 
-#include "math/primitives.h"
+#include "parameter/row_window.h"
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
 #include "trainer/fine_tuning.h"
@@ -74,7 +75,8 @@ void standInFor(const ParameterList& absent, const fs::path& path, MissingParame
     require(missing != MissingParameter::Fail,
             "{}; --load_missing_parameter_strategy=rand or zero allows that", absence);
     const bool isZero = missing == MissingParameter::Zero && parameter->growingTable() == nullptr;
-    if (isZero) fill(parameter->value(), 0);
+    if (isZero)
+      setWholeValues(*parameter, [](int64_t, auto values) { std::ranges::fill(values, 0); });
     LOG(WARNING) << absence << ", so it starts " << (isZero ? "at zero" : "from its initialiser");
   }
 }

@@ -13,6 +13,7 @@
 #include "gserver/dataproviders/columns/tokenizer.h"
 #include "gserver/dataproviders/line_reader.h"
 #include "gserver/machines/sparse_tables.h"
+#include "parameter/row_window.h"
 #include "proto/trainer_config.pb.h"
 #include "utils/error.h"
 #include "utils/suggest.h"
@@ -142,7 +143,7 @@ void loadFile(const NeuralNetwork& network, const TrainerConfig& config,
               const WordVectorsConfig& vectors, const LoadedRows& fromModel, LoadedRows& loaded) {
   require(!vectors.file().empty(), "it has no file; expected a text file of vectors");
   const std::string name = findEmbedding(config.model_config(), vectors.embedding());
-  const Parameter& table = **std::ranges::find(network.getParameters(), name, &Parameter::name);
+  Parameter& table = **std::ranges::find(network.getParameters(), name, &Parameter::name);
   const std::vector<std::string> words = wordsOfRows(config, name, vectors.dict_file());
   const int64_t firstRow = fromModel.contains(name) ? fromModel.at(name) : 0;
   if (firstRow >= std::ssize(words)) {
@@ -150,10 +151,12 @@ void loadFile(const NeuralNetwork& network, const TrainerConfig& config,
                              vectors.file(), name);
     return;
   }
-  VectorReader reader(words, firstRow, table);
-  forEachLine(vectors.file(), [&](std::string_view line) { reader.read(line); });
-  reader.finish(vectors.file());
-  loaded[name] = table.shape().rows();
+  editWhole(table, [&] {
+    VectorReader reader(words, firstRow, table);
+    forEachLine(vectors.file(), [&](std::string_view line) { reader.read(line); });
+    reader.finish(vectors.file());
+  });
+  loaded[name] = wholeShapeOf(table).rows();
 }
 
 }  // namespace

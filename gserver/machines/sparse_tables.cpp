@@ -10,6 +10,7 @@
 #include "gserver/machines/input_checks.h"
 #include "gserver/machines/neural_network.h"
 #include "math/indexing.h"
+#include "parameter/row_window.h"
 #include "proto/model_config.pb.h"
 #include "utils/error.h"
 
@@ -43,19 +44,17 @@ std::multimap<std::string, Use> usesOfParameters(const ModelConfig& model) {
   return uses;
 }
 
-NeededRows rowsNeeded(Parameter& parameter, const std::multimap<std::string, Use>& uses,
-                      const std::map<std::string, int>& sources, const Arguments& inputs) {
-  if (parameter.growingTable() != nullptr) return {.parameter = &parameter, .needsAll = true};
+NeededRows rowsNeeded(Parameter& parameter, const ModelConfig& model, const Arguments& inputs) {
+  const auto pickers = inputsPickingRows(model, parameter.name());
+  if (parameter.growingTable() != nullptr || !pickers)
+    return {.parameter = &parameter, .needsAll = true};
   std::vector<int64_t> rows;
-  for (auto [use, end] = uses.equal_range(parameter.name()); use != end; ++use) {
-    const std::string* layer = use->second.input;
-    if (layer == nullptr || !sources.contains(*layer) || inputs[sources.at(*layer)].isDense()) {
-      return {.parameter = &parameter, .needsAll = true};
-    }
-    const Argument& input = inputs[sources.at(*layer)];
+  for (const int picker : *pickers) {
+    const Argument& input = inputs[picker];
+    if (input.isDense()) return {.parameter = &parameter, .needsAll = true};
     const Tensor& ids = input.sparse ? input.sparse.columns : input.value;
-    inContext(fmt::format("layer '{}'", *layer),
-              [&] { checkIds(ids, -1, parameter.shape().rows() - 1); });
+    inContext(fmt::format("layer '{}'", model.input_layer_names(picker)),
+              [&] { checkIds(ids, -1, wholeShapeOf(parameter).rows() - 1); });
     std::ranges::remove_copy(ids.toVector<int64_t>(), std::back_inserter(rows), -1);
   }
   std::ranges::sort(rows);
@@ -77,6 +76,19 @@ std::map<std::string, int> inputsByLayer(const ModelConfig& model) {
       if (memory.layer_name() == memory.link_name())
         link(memory.boot_layer_name(), memory.link_name());
     }
+  }
+  return inputs;
+}
+
+std::optional<std::set<int>> inputsPickingRows(const ModelConfig& model,
+                                               const std::string& parameter) {
+  const std::multimap<std::string, Use> uses = usesOfParameters(model);
+  const std::map<std::string, int> sources = inputsByLayer(model);
+  std::set<int> inputs;
+  for (auto [use, end] = uses.equal_range(parameter); use != end; ++use) {
+    const std::string* layer = use->second.input;
+    if (layer == nullptr || !sources.contains(*layer)) return std::nullopt;
+    inputs.insert(sources.at(*layer));
   }
   return inputs;
 }
@@ -103,12 +115,10 @@ std::vector<NeededRows> NeuralNetwork::prefetch(const Arguments& inputs) const {
     const auto found = std::ranges::find(names, layer.name());
     if (found != names.end()) checkInput(layer, inputs[found - names.begin()]);
   }
-  const auto uses = usesOfParameters(config());
-  const auto sources = inputsByLayer(config());
   std::vector<NeededRows> needed;
   for (const auto& parameter : getParameters()) {
     if (parameter->config().sparse_update() || parameter->config().sparse_remote_update()) {
-      needed.push_back(rowsNeeded(*parameter, uses, sources, inputs));
+      needed.push_back(rowsNeeded(*parameter, config(), inputs));
     }
   }
   return needed;

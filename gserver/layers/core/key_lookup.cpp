@@ -4,6 +4,7 @@
 #include "gserver/layers/core/table_lookup.h"
 #include "math/transfers.h"
 #include "parameter/growing_table.h"
+#include "parameter/row_window.h"
 
 namespace paddle {
 namespace {
@@ -27,6 +28,24 @@ class KeyQuery final : public ForwardOnlyLayer {
   Question question_;
 };
 
+class WindowRows final : public ForwardOnlyLayer {
+ public:
+  explicit WindowRows(const RowWindow& window) : window_(window) {}
+
+  Reach reach() const override { return Reach::Row; }
+
+  void forward(Forward& call) const override {
+    const Argument& input = call.operands.front();
+    const SparseRows& sparse = input.sparse;
+    call.output = sparse ? input.with(SparseRows{sparse.entries, window_.rowsOf(sparse.columns),
+                                                 sparse.values, window_.keys.size()})
+                         : input.with(window_.rowsOf(input.value));
+  }
+
+ private:
+  const RowWindow& window_;
+};
+
 const bool kRegistered = registerLayer({
     .name = "embedding",
     .help =
@@ -44,12 +63,18 @@ const bool kRegistered = registerLayer({
 
 }  // namespace
 
+ValueId addRowNumbers(int input, Lowering& graph) {
+  const RowWindow* window = windowOf(graph.parameter(input));
+  if (window == nullptr || window->showsAll) return graph.input(input);
+  return graph.add(std::make_shared<WindowRows>(*window), {graph.input(input)});
+}
+
 ValueId addTableLookup(int input, Lowering& graph) {
   const GrowingTable* table = graph.parameter(input).growingTable();
   const auto ask = [&](KeyQuery::Question question) {
     return graph.add(std::make_shared<KeyQuery>(*table, question), {graph.input(input)});
   };
-  const ValueId rows = table == nullptr ? graph.input(input) : ask(&GrowingTable::rowsAt);
+  const ValueId rows = table == nullptr ? addRowNumbers(input, graph) : ask(&GrowingTable::rowsAt);
   const ValueId found = graph.add(std::make_shared<TableLookup>(), {rows, graph.weight(input)});
   if (table == nullptr || !table->showsInitialValues()) return found;
   return graph.sum(2, [&](int term) { return term == 0 ? found : ask(&GrowingTable::unseenAt); });

@@ -15,6 +15,10 @@ inline constexpr ValueShape kKeysShape = {
 
 inline bool holdsKeys(const ValueShape& shape) { return shape.channels == kKeysShape.channels; }
 
+/// An input whose ids or sparse columns pick rows of its weight. If that holds only the batch's
+/// rows of a table on servers, they are numbered as it has them.
+ValueId addRowNumbers(int input, Lowering& graph);
+
 /// Adds the steps that read an input's weight, a table that is fixed or grows.
 ValueId addTableLookup(int input, Lowering& graph);
 

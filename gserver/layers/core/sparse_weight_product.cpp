@@ -1,5 +1,6 @@
 #include "gserver/layers/core/sparse_weight_product.h"
 
+#include "gserver/layers/core/key_lookup.h"
 #include "gserver/layers/core/matrix_product.h"
 #include "math/primitives.h"
 #include "math/row_moves.h"
@@ -82,7 +83,7 @@ ValueId addProductWithWeight(int input, Lowering& graph) {
   const LayerPtr step = pattern != nullptr
                             ? LayerPtr(std::make_shared<SparseWeightProduct>(*pattern))
                             : std::make_shared<MatrixProduct>(false);
-  return graph.add(step, {graph.input(input), graph.weight(input)});
+  return graph.add(step, {addRowNumbers(input, graph), graph.weight(input)});
 }
 
 }  // namespace paddle
