@@ -8,3 +8,7 @@ target_link_libraries(table_benchmark PRIVATE paddle)
 
 add_executable(key_benchmark key_benchmark.cpp)
 target_link_libraries(key_benchmark PRIVATE paddle)
+
+add_executable(pserver_benchmark pserver_benchmark.cpp)
+target_link_libraries(pserver_benchmark PRIVATE paddle)
+add_dependencies(pserver_benchmark paddle_cluster)

@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 add_custom_target(unit_tests)
 
 # One binary for each folder of the engine.
-foreach(folder utils math parameter gserver trainer)
+foreach(folder utils math parameter gserver pserver trainer)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(${folder}_test ${sources})
   target_link_libraries(${folder}_test PRIVATE paddle hwy::hwy GTest::gmock GTest::gtest_main)
@@ -14,6 +14,8 @@ foreach(folder utils math parameter gserver trainer)
   set_tests_properties(${folder} PROPERTIES ENVIRONMENT GOMP_SPINCOUNT=3000)
   add_dependencies(unit_tests ${folder}_test)
 endforeach()
+
+target_link_libraries(pserver_test PRIVATE paddle_cluster)
 
 paddle_precompile(gserver_test <gmock/gmock.h> gserver/network_support.h)
 paddle_precompile(math_test <gmock/gmock.h>)
