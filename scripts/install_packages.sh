@@ -11,7 +11,7 @@ packages=(
   libsimdjson-dev libstb-dev libdlpack-dev
   libgrpc++-dev protobuf-compiler-grpc libopenmpi-dev openmpi-bin
   python3-dev python3-numpy pybind11-dev
-  libgtest-dev libgmock-dev libbenchmark-dev python3-pytest graphviz
+  libgtest-dev libgmock-dev libbenchmark-dev python3-pytest graphviz openssl
   dataset-fashion-mnist pocketsphinx-en-us wordnet-base
   "$@"
 )

@@ -253,6 +253,61 @@ TEST(Servers, LeaveATrainerOnlyTheRowsOfItsBatch) {
   });
 }
 
+TEST(Servers, ServeTablesToLoopsAndToIdsThatALayerComputes) {
+  const auto model = parsed<ModelConfig>(R"(
+      layers { name: "words" type: "data" size: 30 }
+      layers { name: "bags" type: "data" size: 20 }
+      layers { name: "gates" type: "fc" size: 8 input: "bags" bias: false param_attr { sparse_update: true } }
+      layers { name: "lstm" type: "lstmemory" input: "gates" }
+      layers { name: "choice" type: "maxid" input: "lstm" }
+      layers { name: "chosen" type: "embedding" size: 2 input: "choice"
+               param_attr { sparse_update: true momentum: 0.5 } }
+      layers { name: "row" type: "embedding" size: 2 input: "word" param_attr { sparse_update: true } }
+      layers { name: "part" type: "fc" size: 2 input: "bag" param_attr { sparse_update: true } }
+      layers { name: "sum" type: "addto" size: 2 input: ["row", "part", "before"] active_type: "tanh" }
+      layers { name: "all" type: "concat" input: ["lstm", "sums", "chosen"] }
+      layers { name: "cost" type: "sum_cost" input: "all" }
+      input_layer_names: ["words", "bags"] output_layer_names: ["cost", "all"]
+      sub_models { name: "loop" layer_names: ["row", "part", "sum"]
+                   in_links { layer_name: "words" link_name: "word" }
+                   in_links { layer_name: "bags" link_name: "bag" }
+                   memories { layer_name: "sum" link_name: "before" }
+                   out_links { layer_name: "sum" link_name: "sums" } })");
+  const auto train = [&](ServerLink* link, bool optimizes) {
+    NeuralNetwork network(model, {.optimize = optimizes, .initParameter = [&](Parameter& each) {
+                                    if (link != nullptr) keepTableOnServers(each, cpu());
+                                  }});
+    const ParameterList& parameters = network.getParameters();
+    const auto remote = link != nullptr
+                            ? link->makeUpdater(globalConfig(""), network.config(), parameters, {})
+                            : nullptr;
+    const auto local = remote ? nullptr : makeLocalUpdater(globalConfig(""), parameters);
+    ParameterUpdater& updater = remote ? *remote : *local;
+    network.randParameters();
+    updater.start();
+    Tensor latest;
+    for (int64_t batch = 0; batch < 4; ++batch) {
+      const Ragged sequences({0, 1, 4});
+      const Arguments inputs = {
+          {Tensor::of<int64_t>({29, batch, -1, 29 - batch}), sequences},
+          {.sequences = sequences,
+           .sparse = {
+               Ragged({0, 2, 2, 3, 4}), Tensor::of<int64_t>({19, batch, 7 + batch, 19}), {}, 20}}};
+      if (remote) remote->prefetch(inputs, PassType::Train);
+      latest = network.forward(inputs, PassType::Train)[1].value;
+      updater.startBatch(2);
+      network.backward([&](Parameter& parameter) { updater.update(parameter); });
+      updater.finishBatch();
+    }
+    return latest;
+  };
+  for (const bool optimizes : {false, true}) {
+    TestServers(2, 1).runWell([&](ServerLink& link) {
+      EXPECT_TRUE(allClose(train(&link, optimizes), train(nullptr, optimizes)));
+    });
+  }
+}
+
 TEST(Servers, ShrinkWhatTrainersSeeButResumeExactly) {
   const ScratchFolder scratch;
   const Recipe plain = {.fixed = "decay_rate_l1: 1e-30"};
