@@ -43,6 +43,7 @@ class ArrayReader final : public BatchReader {
               const ProviderOptions& options)
       : batchSize_(options.batchSize),
         isTraining_(options.isTraining),
+        share_(options.share),
         shuffle_(shouldShuffle(data.has_shuffle() ? std::optional(data.shuffle()) : std::nullopt,
                                options)) {
     const std::vector<const ArrayConfig*> arrays = arraysFor(data, inputs);
@@ -58,9 +59,9 @@ class ArrayReader final : public BatchReader {
     const std::vector<int64_t> order = sampleOrder(random);
     const auto crops = isTraining_ ? std::optional(random.fork("crops")) : std::nullopt;
     std::span rest(order);
-    while (!rest.empty() && !sink.isClosed()) {
+    for (int64_t batch = 0; !rest.empty() && !sink.isClosed(); ++batch) {
       const int64_t size = std::min(batchSize_, std::ssize(rest));
-      sink.put({gather(rest.first(size), crops), size});
+      if (share_.takes(batch)) sink.put({gather(rest.first(size), crops), size});
       rest = rest.subspan(size);
     }
   }
@@ -83,6 +84,7 @@ class ArrayReader final : public BatchReader {
 
   int64_t batchSize_;
   bool isTraining_;
+  DataShare share_;
   bool shuffle_;
   std::vector<ArraySlot> slots_;
 };
@@ -100,8 +102,10 @@ void fillShapes(const DataConfig& data, std::vector<DataLayer>& inputs) {
   }
 }
 
-const bool registered = providerTypes().add(
-    "arrays", {.make = makeReader, .fields = {"array", "shuffle"}, .fillShapes = fillShapes});
+const bool registered = providerTypes().add("arrays", {.make = makeReader,
+                                                       .fields = {"array", "shuffle"},
+                                                       .fillShapes = fillShapes,
+                                                       .takesItsShare = true});
 
 }  // namespace
 }  // namespace paddle

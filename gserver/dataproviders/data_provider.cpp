@@ -7,6 +7,7 @@
 #include "gserver/dataproviders/model_inputs.h"
 #include "gserver/dataproviders/multi_provider.h"
 #include "gserver/dataproviders/provider_type.h"
+#include "gserver/dataproviders/shared_reader.h"
 #include "proto/data_config.pb.h"
 #include "utils/logging.h"
 
@@ -84,7 +85,8 @@ std::unique_ptr<Loader> makeSource(const DataConfig& data, std::vector<DataLayer
   const ProviderType& type = providerTypes().get(typeName(data));
   warnOfUnusedFields(data, type.fields);
   std::vector<float> constants = constantsFor(data, takeConstantInputs(data, inputs));
-  return makeLoader(type.make(data, inputs, options), std::move(constants), options.random);
+  return makeLoader(makeSharedReader(type, data, inputs, options), std::move(constants),
+                    options.random);
 }
 
 bool lacksSizes(const std::vector<DataLayer>& inputs) {
@@ -129,6 +131,11 @@ std::unique_ptr<DataProvider> makeDataProvider(const DataConfig& data, const Mod
 bool needsPython(const DataConfig& data) {
   if (isMulti(data)) return std::ranges::any_of(data.sub_data_configs(), needsPython);
   return data.type() == "py2" || data.type() == "py";
+}
+
+bool isMadeToShare(const DataConfig& data) {
+  if (isMulti(data)) return std::ranges::all_of(data.sub_data_configs(), isMadeToShare);
+  return providerTypes().get(typeName(data)).takesItsShare;
 }
 
 void fillDataShapes(const DataConfig& data, ModelConfig& model) {

@@ -34,6 +34,15 @@ class DataProvider {
   virtual std::optional<int64_t> estimatedSamples() const { return std::nullopt; }
 };
 
+/// One of several disjoint parts of some data, which together are all of it.
+struct DataShare {
+  int index = 0;
+  int count = 1;
+
+  /// Files and batches are dealt out in turn.
+  bool takes(int64_t number) const { return number % count == index; }
+};
+
 struct ProviderOptions {
   int64_t batchSize = 1;
   bool isTraining = true;
@@ -43,6 +52,10 @@ struct ProviderOptions {
   /// Where encoded rows may be kept for later passes, unless the data names a folder. Empty: none.
   std::string cacheFolder;
   bool isReadOnce = false;
+  /// The provider gives only this part, which may be empty. All parts need the same `random`.
+  DataShare share;
+  /// A folder of its own inside that of the caches, for one of several processes. Empty: none.
+  std::string cacheSubfolder;
 };
 
 /// The provider for `data.type()`, checked against the completed `model` and loading ahead on a
@@ -52,6 +65,9 @@ std::unique_ptr<DataProvider> makeDataProvider(const DataConfig& data, const Mod
 
 /// Whether only the Python host can make this provider.
 bool needsPython(const DataConfig& data);
+
+/// Whether its provider is one of those that are divided among trainers unasked.
+bool isMadeToShare(const DataConfig& data);
 
 /// Gives each data layer of a short config that has no size the shape of the file that feeds it.
 void fillDataShapes(const DataConfig& data, ModelConfig& model);

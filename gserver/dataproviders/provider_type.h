@@ -52,6 +52,8 @@ struct ProviderType {
   std::vector<std::string> fields;
   /// Optional: gives the inputs that have no size the shape of their data.
   std::function<void(const DataConfig& data, std::vector<DataLayer>& inputs)> fillShapes;
+  /// Its reader heeds `options.share`. Any other is given some of the files, or loses some batches.
+  bool takesItsShare = false;
 };
 
 Registry<ProviderType>& providerTypes();

@@ -77,6 +77,8 @@ EncodedFiles::EncodedFiles(const DataConfig& data, std::vector<std::string> laye
       writesCache_(isOwner && (data.cache() || !options.isReadOnce)),
       threads_(threadCount()) {
   if (data.has_cache() && !data.cache()) cacheFolder_.clear();
+  if (!cacheFolder_.empty()) cacheFolder_ /= options.cacheSubfolder;
+  if (options.share.count > 1) keepShare(options.share);
   // A missing column should not wait for the end of the first pass.
   if (!hasStream()) RecordReader(files_, data.format()).select(columns_.names());
 }
@@ -85,6 +87,25 @@ EncodedFiles::~EncodedFiles() {
   if (!isOwner_ || !(hasStream() || readsPictures(data_))) return;
   std::error_code absent;
   if (const std::optional<CacheFile> cache = findCache()) fs::remove(cache->path, absent);
+}
+
+/// Files cannot be read apart if they are the columns of one table, if a query may go on in the
+/// next, or if a row's place among all rows decides its side of the split.
+void EncodedFiles::keepShare(DataShare share) {
+  const auto isBound = [](const InputFile& file) { return file.isStream || !file.column.empty(); };
+  const auto joinsQueries = [](const FittedSlot& one) { return one.slot().sequences(); };
+  if (split_.countsRows() || std::ranges::any_of(files_, isBound) ||
+      std::ranges::any_of(data_.fitted().slot(), joinsQueries)) {
+    return;
+  }
+  std::vector<InputFile> own;
+  int64_t count = 0;
+  for (const InputFile& file : files_) {
+    std::error_code unknown;
+    if (!fs::is_empty(file.path, unknown) && share.takes(count++)) own.push_back(file);
+  }
+  isShareOfFiles_ = count >= share.count;
+  if (isShareOfFiles_) files_ = std::move(own);
 }
 
 bool EncodedFiles::hasStream() const { return std::ranges::any_of(files_, &InputFile::isStream); }

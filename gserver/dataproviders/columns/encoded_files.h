@@ -26,6 +26,9 @@ class EncodedFiles {
 
   const RowEncoder& encoder() const { return encoder_; }
 
+  /// It reads only the files of `options.share`. Otherwise that share is the caller's to pick.
+  bool isShareOfFiles() const { return isShareOfFiles_; }
+
   /// Returns whether it reached the end.
   bool read(const Take& take);
 
@@ -33,6 +36,7 @@ class EncodedFiles {
   struct EncodedRun;
   struct Reading;
 
+  void keepShare(DataShare share);
   bool hasStream() const;
   std::optional<CacheFile> findCache() const;
   bool readFiles(size_t wordsTaken, const std::optional<CacheFile>& cache, const Take& take);
@@ -50,6 +54,7 @@ class EncodedFiles {
   bool writesCache_;
   int threads_;
   bool hasReadFiles_ = false;
+  bool isShareOfFiles_ = false;
 };
 
 }  // namespace paddle

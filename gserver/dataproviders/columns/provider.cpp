@@ -141,10 +141,12 @@ class ColumnReader final : public BatchReader {
                   shouldShuffle(data_.has_shuffle() ? std::optional(data_.shuffle()) : std::nullopt,
                                 options)),
         files_(data_, layersToEncode(data_, inputs), options, /*isOwner=*/!takesHeldOut),
+        shareOfSamples_(files_.isShareOfFiles() ? DataShare() : options.share),
         plan_{options.batchSize, inputs.size(), findSequenceQuery(data_) != nullptr} {
     if (options.isTraining) planWeights(inputs);
     if (!data_.for_test() && !plan_.asSequences && keptNegatives_ == 1) {
       estimate_ = takesHeldOut ? data_.fitted().validation_rows() : data_.fitted().training_rows();
+      estimate_ = estimate_ / options.share.count;
     }
     isEstimateFirm_ = estimate_ > 0;
   }
@@ -190,9 +192,11 @@ class ColumnReader final : public BatchReader {
   }
 
   bool readSamples(const Random& random, const BatchSink& sink, const auto& take) {
+    int64_t found = 0;
     int64_t samples = 0;
     uint64_t negatives = 0;
     const auto give = [&](PackedRows sample) {
+      if (!shareOfSamples_.takes(found++ / plan_.batchSize)) return;
       ++samples;
       take(sample);
     };
@@ -213,7 +217,7 @@ class ColumnReader final : public BatchReader {
     });
     if (!hasEnded) return false;
     queries.flush(give);
-    require(samples > 0, "{}",
+    require(found > 0 || files_.isShareOfFiles(), "{}",
             takesHeldOut_ ? "the split leaves no row for validation; expected a larger share"
                           : "the files have no row to use");
     estimate_ = samples;
@@ -226,6 +230,7 @@ class ColumnReader final : public BatchReader {
   bool takesHeldOut_;
   bool shuffles_;
   EncodedFiles files_;
+  DataShare shareOfSamples_;
   BatchPlan plan_;
   double keptNegatives_ = 1;
   std::atomic<int64_t> estimate_ = 0;
@@ -240,7 +245,8 @@ const bool kRegistered = providerTypes().add(
            return std::make_unique<ColumnReader>(data, inputs, options, /*takesHeldOut=*/false);
          },
      .fields = {"files", "file_names", "slot", "format", "validation", "max_bad_rows", "shuffle",
-                "shuffle_megabytes", "cache", "cache_dir", "extend_vocabulary", "fitted"}});
+                "shuffle_megabytes", "cache", "cache_dir", "extend_vocabulary", "fitted"},
+     .takesItsShare = true});
 
 FoundFormat formatOfTraining(const FittedColumns& fitted) {
   std::set<std::string> inputs;

@@ -31,6 +31,8 @@ class Split {
   uint64_t keyOf(Cells& cells) const;
   /// Called in order, once for each record that has a key.
   bool holdsOut(uint64_t key);
+  /// Whether its answer depends on the records before.
+  bool countsRows() const { return rule_ == Rule::Position || rule_ == Rule::Class; }
 
  private:
   enum class Rule { None, Position, Time, Group, Class };
