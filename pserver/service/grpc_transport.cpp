@@ -95,7 +95,8 @@ class GrpcLine final : public Line {
  public:
   GrpcLine(const std::string& address, const ServerLinkOptions& options)
       : token_(options.token),
-        stub_(wire::ParameterService::NewStub(channelTo(address, options))) {}
+        channel_(channelTo(address, options)),
+        stub_(wire::ParameterService::NewStub(channel_)) {}
 
   ~GrpcLine() override {
     if (!stream_) return;
@@ -128,11 +129,15 @@ class GrpcLine final : public Line {
       context_ = std::make_unique<grpc::ClientContext>();
       context_->AddMetadata(kTokenKey, token_);
     }
+    // Unless a thread waits for it, gRPC goes on with a new attempt to connect only every 5
+    // seconds.
+    channel_->WaitForConnected(std::chrono::system_clock::now() + std::chrono::milliseconds(200));
     stream_ = stub_->Converse(context_.get());
     return true;
   }
 
   std::string token_;
+  std::shared_ptr<grpc::Channel> channel_;
   std::unique_ptr<wire::ParameterService::Stub> stub_;
   std::mutex mutex_;
   bool isClosed_ = false;
