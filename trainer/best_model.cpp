@@ -5,6 +5,7 @@
 #include "gserver/dataproviders/columns/columns.h"
 #include "parameter/stored_model.h"
 #include "trainer/checkpoints.h"
+#include "trainer/cluster/team.h"
 #include "trainer/pass_folder.h"
 #include "trainer/scorer.h"
 #include "trainer/training_flags.h"
@@ -64,9 +65,12 @@ void BestModel::observeBatch() {
 }
 
 bool BestModel::finishPass(int pass, const Tally* validation) {
-  if (validation != nullptr && threshold_) threshold_->finishValidation();
+  if (validation != nullptr && threshold_) {
+    job_.team.addUp(*threshold_);
+    threshold_->finishValidation();
+  }
   const bool isBest = validation != nullptr && stopping_->add(pass, *validation);
-  if (!path_.empty() && (isBest || validation == nullptr)) write();
+  if (!path_.empty() && (isBest || validation == nullptr)) job_.team.save("", [&] { write(); });
   return isBest;
 }
 

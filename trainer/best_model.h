@@ -12,7 +12,8 @@
 namespace paddle {
 
 /// What the validation data decides: the best pass, its threshold, and when to stop. It keeps that
-/// pass's model as best.paddle, or with no validation data the latest.
+/// pass's model as best.paddle, or with no validation data the latest. All trainers of a team see
+/// the same figures, and so decide alike.
 class BestModel {
  public:
   /// Settings that cannot be met are an Error here, before any pass.

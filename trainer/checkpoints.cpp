@@ -9,6 +9,7 @@
 #include "parameter/parameter_file.h"
 #include "parameter/state_file.h"
 #include "proto/trainer_config.pb.h"
+#include "trainer/cluster/team.h"
 #include "trainer/pass_folder.h"
 #include "trainer/threshold.h"
 #include "trainer/training_flags.h"
@@ -24,14 +25,6 @@ namespace {
 bool isReserved(const std::string& name) {
   return name == kDoneFile || name == kConfigNameFile || name == kStateFile ||
          name == kFittedFile || name == kThresholdFile;
-}
-
-/// `done` goes first, so that what a failure leaves behind is not taken for a checkpoint.
-void removeCheckpoint(const fs::path& folder) {
-  std::error_code code;
-  if (!fs::is_symlink(folder)) fs::remove(folder / kDoneFile, code);
-  if (!code) fs::remove_all(folder, code);
-  if (code) LOG(WARNING) << "cannot delete " << folder.string() << ": " << code.message();
 }
 
 /// A checkpoint beyond the start. Those of the first passes may have been deleted.
@@ -55,7 +48,8 @@ void requireFinite(const ParameterList& parameters) {
 Checkpoints::Checkpoints(const Job& job, const StartingPoint& start,
                          const ParameterList& parameters, ParameterUpdater& updater,
                          SaveProgress saveProgress)
-    : saveDir_(job.saveDir),
+    : team_(job.team),
+      saveDir_(job.saveDir),
       data_(job.file.config().data_config()),
       keptCount_(job.options.saveOnlyOne ? 1 : settingsOf(job).keep_checkpoints()),
       parameters_(parameters),
@@ -65,6 +59,10 @@ Checkpoints::Checkpoints(const Job& job, const StartingPoint& start,
   if (start.resumes) own_.push_back(*start.model);
   copyConfigs(job.file);
   checkNames();
+  if (team_.leads()) checkFolder(start);
+}
+
+void Checkpoints::checkFolder(const StartingPoint& start) const {
   if (const std::optional<fs::path> earlier = findEarlierRun(saveDir_, start)) {
     warnOnce(
         fmt::format("{} is from an earlier run: this one replaces the passes that it saves, and "
@@ -113,20 +111,35 @@ void Checkpoints::checkNames() const {
 }
 
 void Checkpoints::savePass(int pass, const ThresholdConfig* threshold) {
-  save(passFolder(saveDir_, pass), threshold);
+  save(passFolder(saveDir_, pass),
+       threshold != nullptr ? Files{{kThresholdFile, thresholdText(*threshold)}} : Files());
+  if (!team_.leads()) return;
   // Left in place, these would be preferred to the new checkpoint by --start_pass.
   for (const fs::path& folder : interruptedFoldersUpTo(saveDir_, pass + 1)) {
-    removeCheckpoint(folder);
+    remove(folder);
     std::erase(own_, folder);
     markLatest(saveDir_, passFolder(saveDir_, pass));
   }
 }
 
-void Checkpoints::savePart(int pass, int64_t part) { save(partFolder(saveDir_, pass, part)); }
+void Checkpoints::savePart(int pass, int64_t part, const Files& more) {
+  save(partFolder(saveDir_, pass, part), more);
+}
 
-void Checkpoints::saveInterrupted(int pass) { save(interruptedFolder(saveDir_, pass)); }
+void Checkpoints::saveInterrupted(int pass, const Files& more) {
+  save(interruptedFolder(saveDir_, pass), more);
+}
 
-void Checkpoints::save(const fs::path& folder, const ThresholdConfig* threshold) {
+void Checkpoints::save(const fs::path& folder, const Files& more) {
+  team_.save(folder.filename(), [&] { write(folder, more); });
+  if (latest() == folder) return;
+  trustLatest();
+  std::erase(own_, folder);
+  own_.push_back(folder);
+  trustsLatest_ = false;
+}
+
+void Checkpoints::write(const fs::path& folder, const Files& more) {
   LOG(INFO) << "Saving parameters to " << folder.string();
   StagedFolder staged(folder);
   updater_.useAverages();
@@ -142,22 +155,25 @@ void Checkpoints::save(const fs::path& folder, const ThresholdConfig* threshold)
 
   saveFittedColumns(data_, staged.path());
   for (const auto& [name, content] : fixedFiles_) writeFile(staged.path() / name, content);
-  if (threshold != nullptr) writeFile(staged.path() / kThresholdFile, thresholdText(*threshold));
+  for (const auto& [name, content] : more) writeFile(staged.path() / name, content);
   writeFile(staged.path() / kDoneFile, versionText());
   staged.commit();
   markLatest(saveDir_, folder);
+}
 
-  if (latest() == folder) return;
-  trustLatest();
-  std::erase(own_, folder);
-  own_.push_back(folder);
-  trustsLatest_ = false;
+/// `done` goes first, so that what a failure leaves behind is not taken for a checkpoint.
+void Checkpoints::remove(const fs::path& folder) {
+  if (!team_.leads()) return;
+  std::error_code code;
+  if (!fs::is_symlink(folder)) fs::remove(folder / kDoneFile, code);
+  if (!code) team_.removeShards(folder.filename());
+  if (!code) fs::remove_all(folder, code);
+  if (code) LOG(WARNING) << "cannot delete " << folder.string() << ": " << code.message();
 }
 
 void Checkpoints::trustLatest() {
   trustsLatest_ = true;
-  for (; keptCount_ > 0 && std::ssize(own_) > keptCount_; own_.pop_front())
-    removeCheckpoint(own_.front());
+  for (; keptCount_ > 0 && std::ssize(own_) > keptCount_; own_.pop_front()) remove(own_.front());
 }
 
 std::optional<fs::path> Checkpoints::latest() const {

@@ -10,6 +10,8 @@
 #include <system_error>
 
 #include "gserver/layers/reference.h"
+#include "trainer/cluster/cluster_flags.h"
+#include "trainer/cluster/launch.h"
 #include "trainer/console.h"
 #include "trainer/diagram.h"
 #include "trainer/dump_config.h"
@@ -52,6 +54,14 @@ std::vector<Subcommand> subcommands(const Host& host, Console& console) {
       {"train", " --config=FILE [FLAGS]", "Train, test or time a network, or check its gradients",
        describeTrainFlags(),
        [&](Words words) { return runJob(readTrainFlags(words), host, console); }},
+      {"launch", " [FLAGS] -- train [FLAGS]", "Start and watch a job of several trainers",
+       describeLaunchFlags(), launchJob},
+      {"pserver", " --num_gradient_servers=TRAINERS [FLAGS]", "Serve the parameters of one job",
+       describeServerFlags(),
+       [&](Words words) {
+         runParameterServer(words, console);
+         return 0;
+       }},
       {"init", " DATA --target=COLUMN --output=CONFIG [FLAGS]",
        "Look at the columns of a file, and write a config that trains on it", describeInitFlags(),
        [](Words words) { return print(runInit(words)); }},
@@ -135,12 +145,14 @@ bool asksForHelp(const std::string& word) {
   return word == "--help" || word == "-help" || word == "-h";
 }
 
-/// Loads each --plugin=LIBRARY, and returns the other words.
+/// Loads each --plugin=LIBRARY, and returns the other words. Those after "--" are another
+/// command's.
 std::vector<std::string> loadPlugins(Words words) {
   constexpr std::string_view kFlag = "--plugin=";
   std::vector<std::string> others;
-  for (const std::string& word : words) {
-    if (word.starts_with(kFlag)) {
+  for (bool isOwn = true; const std::string& word : words) {
+    isOwn = isOwn && word != "--";
+    if (isOwn && word.starts_with(kFlag)) {
       loadPlugin(word.substr(kFlag.size()));
     } else {
       others.push_back(word);

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <limits>
 
+#include "trainer/cluster/cluster_flags.h"
 #include "trainer/devices.h"
 #include "trainer/flag_parser.h"
 #include "trainer/ignored_flags.h"
@@ -55,11 +55,9 @@ DEFINE_string(predict_output_dir, "", "A folder to write the network's outputs t
 DEFINE_bool(feed_data, false, "Read a new batch for each step");
 DEFINE_double(checkgrad_eps, 0, "The step, as a share of the cost; 0 searches for a good one");
 
-DEFINE_int32(trainer_id, 0, "Also numbers the file in predict_output_dir");
 DEFINE_bool(with_cost, true, "Means whatever the config makes of it");
 DECLARE_bool(parallel_nn);
 DECLARE_bool(use_gpu);
-DEFINE_bool(local, true, "Must be true in this build");
 
 namespace paddle {
 namespace {
@@ -97,7 +95,8 @@ std::vector<FlagGroup> flagGroups() {
        JobKind::Test},
       {"For --job=time", {"feed_data"}, JobKind::Time},
       {"For --job=checkgrad", {"checkgrad_eps"}, JobKind::CheckGradients},
-      {"Handed to a Python config", {"trainer_id", "with_cost", "local"}},
+      {"Handed to a Python config", {"with_cost"}},
+      {"Several trainers; `paddle launch` sets what they need", clusterFlagNames()},
   };
 }
 
@@ -112,14 +111,7 @@ T choose(const char* flag, const std::string& value, const std::map<std::string,
   fail("--{}: {}", flag, unknownName("value", value, names));
 }
 
-int within(const char* flag, int value, int least, int most = std::numeric_limits<int>::max()) {
-  require(value >= least, "--{} is {}; expected {} or more", flag, value, least);
-  require(value <= most, "--{} is {}; expected {} or less", flag, value, most);
-  return value;
-}
-
 void readJob(const GivenFlags& given, Options& options) {
-  require(FLAGS_local, "--local=false: this build trains on one machine only");
   options.job = choose<JobKind>("job", FLAGS_job,
                                 {{"train", JobKind::Train},
                                  {"test", JobKind::Test},
@@ -127,11 +119,12 @@ void readJob(const GivenFlags& given, Options& options) {
                                  {"checkgrad", JobKind::CheckGradients}});
   options.config = FLAGS_config;
   options.configArguments = FLAGS_config_args;
-  options.trainerId = within("trainer_id", FLAGS_trainer_id, 0);
+  readClusterFlags(given, options);
   options.flagsForConfig = fmt::format(
-      "trainer_id={},local=1,with_cost={:d},use_gpu={:d},parallel_nn={:d},use_mkldnn=0,"
+      "trainer_id={},local={:d},with_cost={:d},use_gpu={:d},parallel_nn={:d},use_mkldnn=0,"
       "cudnn_version=0",
-      FLAGS_trainer_id, FLAGS_with_cost, FLAGS_use_gpu, FLAGS_parallel_nn);
+      options.trainerId, options.cluster == nullptr, FLAGS_with_cost, FLAGS_use_gpu,
+      FLAGS_parallel_nn);
   if (given.contains("num_passes")) options.passCount = within("num_passes", FLAGS_num_passes, 1);
   options.carriesState = FLAGS_prev_batch_state;
   require(FLAGS_max_bad_rows >= 0, "--max_bad_rows is {}; expected 0 or more", FLAGS_max_bad_rows);
@@ -217,13 +210,23 @@ std::vector<std::string> warningsAbout(const GivenFlags& given, const IgnoredFla
 
 }  // namespace
 
-Options readTrainFlags(std::span<const std::string> words) {
-  std::vector<std::string> defined;
+int within(const char* flag, int value, int least, int most) {
+  require(value >= least, "--{} is {}; expected {} or more", flag, value, least);
+  require(value <= most, "--{} is {}; expected {} or less", flag, value, most);
+  return value;
+}
+
+std::vector<std::string> trainFlagNames() {
+  std::vector<std::string> names;
   for (const FlagGroup& group : flagGroups()) {
-    defined.insert(defined.end(), group.names.begin(), group.names.end());
+    names.insert(names.end(), group.names.begin(), group.names.end());
   }
+  return names;
+}
+
+Options readTrainFlags(std::span<const std::string> words) {
   const IgnoredFlags ignored = ignoredFlags();
-  const GivenFlags given = parseFlags(words, defined, ignored);
+  const GivenFlags given = parseFlags(words, trainFlagNames(), ignored);
 
   Options options;
   readJob(given, options);
@@ -231,7 +234,8 @@ Options readTrainFlags(std::span<const std::string> words) {
   readTests(options);
   readLog(given, options);
   readSpeed(options);
-  options.warnings = warningsAbout(given, ignored, options.job);
+  std::ranges::move(warningsAbout(given, ignored, options.job),
+                    std::back_inserter(options.warnings));
   readDeviceFlags(options);
   return options;
 }

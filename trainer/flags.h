@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <span>
 #include <string>
 
@@ -9,6 +10,11 @@ namespace paddle {
 
 /// Reads the words that follow `paddle train`. Nothing else looks at a flag.
 Options readTrainFlags(std::span<const std::string> words);
+
+std::vector<std::string> trainFlagNames();
+
+/// Returns the flag's value, which must be in this range.
+int within(const char* flag, int value, int least, int most = std::numeric_limits<int>::max());
 
 /// Each flag of `paddle train`, with its default and meaning.
 std::string describeTrainFlags();

@@ -22,10 +22,12 @@ IgnoredFlags ignoredFlags() {
   add("the log always goes to stderr", {"logtostderr", "alsologtostderr"}, {"stderrthreshold"});
   add("the log has one level of detail", {}, {"v", "vmodule"});
   add("no layer of this build reads it", {}, {"diy_beam_search_prob_so"});
-  add("the job runs on one machine",
-      {"start_pserver", "loadsave_parameters_in_pserver", "distribute_test", "use_old_updater"},
-      {"pservers", "num_gradient_servers", "port", "ports_num", "ports_num_for_sparse", "nics",
-       "rdma_tcp"});
+  add("it tuned the parameter servers of PaddlePaddle",
+      {"use_old_updater", "small_messages", "check_sparse_distribution_in_pserver",
+       "show_check_sparse_distribution_log"},
+      {"rdma_tcp", "sock_send_buf_size", "sock_recv_buf_size", "sock_listen_queue_size",
+       "parallel_thread_num", "log_period_server", "check_sparse_distribution_batches",
+       "check_sparse_distribution_ratio", "check_sparse_distribution_unbalance_degree"});
   return flags;
 }
 

@@ -7,6 +7,9 @@
 #include "math/cpu/threads.h"
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
+#include "trainer/cluster/agreement.h"
+#include "trainer/cluster/own_data.h"
+#include "trainer/cluster/team.h"
 #include "trainer/devices.h"
 #include "trainer/fine_tuning.h"
 #include "trainer/learning_checks.h"
@@ -53,9 +56,15 @@ DataUse dataUseOf(JobKind job) {
   return job == JobKind::Test ? DataUse::Test : DataUse::Training;
 }
 
-Job combine(const Options& options, const ConfigFile& file, Console& console) {
+Job combine(const Options& options, const ConfigFile& file, Console& console, Team& team) {
   const TrainerConfig& config = file.config();
-  Job job{options, file, console, config.save_dir(), config.init_model_path(), config.start_pass()};
+  Job job{options,
+          file,
+          console,
+          team,
+          config.save_dir(),
+          config.init_model_path(),
+          config.start_pass()};
   if (!options.saveDir.empty()) job.saveDir = options.saveDir;
   if (options.startPass.value_or(0) > 0) job.startPass = *options.startPass;
   // An empty flag lets a run whose config names an initial model resume from its own checkpoint.
@@ -110,6 +119,45 @@ void checkPredictFile(const std::string& path, const ModelConfig& model) {
   inContext("--predict_file", [&] { writeFile(path, ""); });
 }
 
+int loadAndRun(const Options& options, const Host& host, Console& console, Team& team) {
+  setThreadCount(options.threads > 0 ? options.threads : availableCores());
+  // The others must know of this trainer before it does anything slow, such as fitting columns; but
+  // not before it is sure to stay in this process, rather than hand the job over to Python.
+  if (host.parseConfig) team.join();
+  const ConfigFile file(configPath(options), options.argumentsForConfig(), dataUseOf(options.job),
+                        host, [&](const ConfigFile& unfinished) {
+                          team.join();
+                          return fitOptionsOf(combine(options, unfinished, console, team));
+                        });
+  team.join();
+
+  if (!options.logDir.empty()) console.copyTo(options.logDir);
+  for (const std::string& warning : options.warnings) warnOnce(warning);
+  file.warnIfIgnored(options.configArguments);
+  if (options.maxBadRows && !usesColumns(file.config().data_config())) {
+    warnOnce("--max_bad_rows is ignored: the data has no columns");
+  }
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a file past the size limit is an error like any other
+  std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends a `tee` that reads the log, before the save
+
+  const Job job = combine(options, file, console, team);
+  requireSameJob(job);
+  switch (options.job) {
+    case JobKind::Train:
+      return runTrainJob(job);
+    case JobKind::Test:
+      runTestJob(job);
+      break;
+    case JobKind::Time:
+      runTimeJob(job);
+      break;
+    case JobKind::CheckGradients:
+      runCheckgradJob(job);
+      break;
+  }
+  return 0;
+}
+
 }  // namespace
 
 int Job::passCount() const { return options.passCount.value_or(file.config().num_passes()); }
@@ -117,17 +165,19 @@ int Job::passCount() const { return options.passCount.value_or(file.config().num
 bool Job::hasTestData() const { return file.config().has_test_data_config(); }
 
 std::unique_ptr<NeuralNetwork> Job::makeNetwork(uint64_t seed) const {
-  const NetworkOptions settings = onDevices(options, {.optimize = options.optimize,
-                                                      .trainable = options.job != JobKind::Test,
-                                                      .seed = seed,
-                                                      .logErrorClipping = options.logErrorClipping,
-                                                      .predictFile = options.predictFile,
-                                                      .keepsStateBesideRows = true});
+  NetworkOptions settings =
+      onDevices(options, {.optimize = options.optimize,
+                          .trainable = options.job != JobKind::Test,
+                          .seed = seed,
+                          .logErrorClipping = options.logErrorClipping,
+                          .predictFile = team.leads() ? options.predictFile : "",
+                          .keepsStateBesideRows = true});
+  team.placeTables(settings);
   ModelConfig model = withBeamSize(file.config().model_config(), options.beamSize);
   if (settings.trainable) freezeParameters(frozenParameters(settingsOf(*this)), model);
   auto network = inContext(file.path(), [&] { return paddle::makeNetwork(model, settings); });
   if (settings.trainable) inContext(file.path(), [&] { requireAbleToLearn(*network); });
-  if (!options.predictFile.empty()) checkPredictFile(options.predictFile, network->config());
+  if (!settings.predictFile.empty()) checkPredictFile(options.predictFile, network->config());
   if (options.showLayerStats) keepLayerOutputs(*network);
   return network;
 }
@@ -143,9 +193,8 @@ std::unique_ptr<DataProvider> Job::makeTrainingData(uint64_t seed) const {
   require(config.has_data_config(), "{}: the config has no training data", file.path());
   ProviderOptions settings = providerOptions(Random(seed).fork("training data"));
   settings.isReadOnce = options.job == JobKind::Train && passCount() == 1;
-  return inContext(file.placeOf("data_config"), [&] {
-    return makeDataProvider(config.data_config(), config.model_config(), settings);
-  });
+  return inContext(file.placeOf("data_config"),
+                   [&] { return makeOwnData(*this, "training", config.data_config(), settings); });
 }
 
 std::unique_ptr<DataProvider> Job::makeTestData(uint64_t seed) const {
@@ -155,42 +204,21 @@ std::unique_ptr<DataProvider> Job::makeTestData(uint64_t seed) const {
   settings.isTraining = false;
   settings.neverShuffle = options.job == JobKind::Test;
   return inContext(file.placeOf("test_data_config"), [&] {
-    return makeDataProvider(completeTestData(config.data_config(), config.test_data_config()),
-                            config.model_config(), settings);
+    return makeOwnData(*this, "test",
+                       completeTestData(config.data_config(), config.test_data_config()), settings);
   });
 }
 
 int runJob(const Options& options, const Host& host, Console& console) {
-  setThreadCount(options.threads > 0 ? options.threads : availableCores());
-  const ConfigFile file(configPath(options), options.argumentsForConfig(), dataUseOf(options.job),
-                        host, [&](const ConfigFile& unfinished) {
-                          return fitOptionsOf(combine(options, unfinished, console));
-                        });
-
-  if (!options.logDir.empty()) console.copyTo(options.logDir);
-  for (const std::string& warning : options.warnings) warnOnce(warning);
-  file.warnIfIgnored(options.configArguments);
-  if (options.maxBadRows && !usesColumns(file.config().data_config())) {
-    warnOnce("--max_bad_rows is ignored: the data has no columns");
+  Team team(options);
+  try {
+    const int status = loadAndRun(options, host, console, team);
+    team.leave();
+    return status;
+  } catch (const std::exception& error) {
+    team.abandon(error.what());
+    throw;
   }
-  std::signal(SIGXFSZ, SIG_IGN);  // so that a file past the size limit is an error like any other
-  std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends a `tee` that reads the log, before the save
-
-  const Job job = combine(options, file, console);
-  switch (options.job) {
-    case JobKind::Train:
-      return runTrainJob(job);
-    case JobKind::Test:
-      runTestJob(job);
-      break;
-    case JobKind::Time:
-      runTimeJob(job);
-      break;
-    case JobKind::CheckGradients:
-      runCheckgradJob(job);
-      break;
-  }
-  return 0;
 }
 
 }  // namespace paddle

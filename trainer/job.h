@@ -11,11 +11,14 @@
 
 namespace paddle {
 
+class Team;
+
 /// What every job of `paddle train` starts from: the flags and the config, taken together.
 struct Job {
   const Options& options;
   const ConfigFile& file;
   Console& console;
+  Team& team;
 
   /// These three are the flag's, or else the config's.
   std::filesystem::path saveDir;
@@ -32,6 +35,7 @@ struct Job {
   std::unique_ptr<NeuralNetwork> makeNetwork(uint64_t seed) const;
   /// What all of the job's data has in common.
   ProviderOptions providerOptions(const Random& random) const;
+  /// These give this trainer's part, and are for all of the team.
   std::unique_ptr<DataProvider> makeTrainingData(uint64_t seed) const;
   std::unique_ptr<DataProvider> makeTestData(uint64_t seed) const;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,6 +9,7 @@
 namespace paddle {
 
 class Device;
+struct ClusterOptions;
 
 enum class JobKind { Train, Test, Time, CheckGradients };
 
@@ -58,6 +60,8 @@ struct Options {
   std::string modelList;
   std::string predictOutputDir;
   int trainerId = 0;
+  /// Null for a trainer that is alone.
+  std::shared_ptr<const ClusterOptions> cluster;
 
   std::string logDir;
   std::string predictFile;

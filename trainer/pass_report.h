@@ -7,7 +7,8 @@
 
 namespace paddle {
 
-/// How far a training pass has come, and the lines that say so.
+/// How far a training pass has come, and the lines that say so. Those are of this trainer's data;
+/// the run's record gets the figures of the whole team.
 class PassReport {
  public:
   PassReport(const Job& job, const NeuralNetwork& network, ProgressBar& bar, RunRecord& record);
@@ -32,6 +33,7 @@ class PassReport {
   void finishLogPeriod();
 
   const Options& options_;
+  Team& team_;
   Console& console_;
   ProgressBar& bar_;
   RunRecord& record_;
@@ -39,6 +41,7 @@ class PassReport {
   Tally earlier_;
   Tally recent_;
   Tally averaged_;
+  Tally ofTeam_;
 };
 
 }  // namespace paddle

@@ -13,7 +13,8 @@ namespace paddle {
 
 bool hasValidationData(const TrainerConfig& config);
 
-/// Scores a model that is being trained on the validation and the test data, and reports it.
+/// Scores a model that is being trained on the validation and the test data, and reports it. All of
+/// the team take part, and get the same figures.
 class Scorer {
  public:
   Scorer(const Job& job, uint64_t seed, Learner& learner, ProgressBar& bar, RunRecord& record);
@@ -28,10 +29,11 @@ class Scorer {
   bool isReading() const { return running_ != nullptr && running_->isReading(); }
 
  private:
-  /// `goesOn` is asked after each batch.
-  void score(Tester& tester, HeldOut data, int pass, int64_t batches,
-             const std::function<bool()>& goesOn);
+  /// `goesOn` is asked after each batch. Null if it has said no.
+  const Tally* score(Tester& tester, HeldOut data, int pass, int64_t batches,
+                     const std::function<bool()>& goesOn);
 
+  Team& team_;
   Learner& learner_;
   ProgressBar& bar_;
   RunRecord& record_;

@@ -8,6 +8,7 @@
 #include "parameter/row_window.h"
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
+#include "trainer/cluster/team.h"
 #include "trainer/fine_tuning.h"
 #include "trainer/pass_folder.h"
 #include "trainer/training_flags.h"
@@ -48,6 +49,13 @@ StartingPoint findStartingPoint(const Job& job) {
 void initializeParameters(const Job& job, const StartingPoint& start, NeuralNetwork& network) {
   const MissingParameter missing = job.options.missingParameter;
   if (start.resumes) return loadParameters(network, *start.model, missing);
+  const auto staysHere = [](const auto& one) {
+    return one->isStatic() || one->pattern() != nullptr;
+  };
+  // The updater will bring the values of trainer 0, whose files this machine need not have.
+  if (!job.team.leads() && std::ranges::none_of(network.getParameters(), staysHere)) {
+    return network.randParameters();
+  }
   const TrainerConfig settings = settingsOf(job);
   LoadedRows loaded;
   if (start.model) {

@@ -26,17 +26,17 @@ void onSignal(int signal) {
 
 }  // namespace
 
-StopSignals::StopSignals() {
+StopSignals::StopSignals(bool takesUser1) : count_(kSignals.size() - (takesUser1 ? 0 : 1)) {
   firstSignal = 0;
   firstTime = Clock::time_point();
   struct sigaction action {};
   action.sa_handler = onSignal;
   action.sa_flags = SA_RESTART;
-  for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &action, &previous_[i]);
+  for (size_t i = 0; i < count_; ++i) sigaction(kSignals[i], &action, &previous_[i]);
 }
 
 StopSignals::~StopSignals() {
-  for (size_t i = 0; i < kSignals.size(); ++i) sigaction(kSignals[i], &previous_[i], nullptr);
+  for (size_t i = 0; i < count_; ++i) sigaction(kSignals[i], &previous_[i], nullptr);
 }
 
 int StopSignals::received() const { return firstSignal; }

@@ -8,7 +8,8 @@ namespace paddle {
 /// While one lives, SIGINT and SIGTERM only ask the job to stop. A second signal ends the process.
 class StopSignals {
  public:
-  StopSignals();
+  /// With `takesUser1`, SIGUSR1 does the same: mpirun passes that on, and kills for the others.
+  explicit StopSignals(bool takesUser1 = false);
   StopSignals(const StopSignals&) = delete;
   ~StopSignals();
 
@@ -16,8 +17,9 @@ class StopSignals {
   int received() const;
 
  private:
-  static constexpr std::array kSignals = {SIGINT, SIGTERM};
+  static constexpr std::array kSignals = {SIGINT, SIGTERM, SIGUSR1};
 
+  size_t count_;
   std::array<struct sigaction, kSignals.size()> previous_{};
 };
 

@@ -106,6 +106,19 @@ void Tally::add(const Tally& other) {
   evaluator_->addTotals(other.evaluator_->totals());
 }
 
+std::vector<double> Tally::totals() const {
+  std::vector<double> all = evaluator().totals();
+  all.insert(all.begin(), {static_cast<double>(samples_), cost_});
+  return all;
+}
+
+void Tally::addTotals(std::span<const double> totals) {
+  require(totals.size() >= 2, "a tally is given {} totals; expected 2 or more", totals.size());
+  samples_ += static_cast<int64_t>(totals[0]);
+  cost_ += totals[1];
+  evaluator_->addTotals(totals.subspan(2));
+}
+
 void Tally::save(StateWriter& state, const std::string& prefix) const {
   settle();
   followsCheckpoint_ = true;

@@ -47,6 +47,10 @@ class Tally {
   const Evaluator& evaluator() const;
   std::string evaluation() const { return evaluator().report(); }
 
+  /// Adding them to another tally of the same network merges the two.
+  std::vector<double> totals() const;
+  void addTotals(std::span<const double> totals);
+
   void save(StateWriter& state, const std::string& prefix) const;
   void restore(const StateReader& state, const std::string& prefix);
 

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "proto/trainer_config.pb.h"
+#include "trainer/cluster/team.h"
 #include "trainer/pass_folder.h"
 #include "trainer/starting_point.h"
 #include "trainer/tester.h"
@@ -78,8 +79,14 @@ void testModel(const Job& job, Tester& tester, int pass) {
       job.console.dot();
     }
   }
-  LOG(INFO) << fmt::format(" Pass={} samples={} AvgCost={:g} Eval: {}", pass, tally.samples(),
-                           tally.averageCost(), tally.evaluation());
+  LOG_IF(INFO, tally.samples() > 0)
+      << fmt::format(" Pass={} samples={} AvgCost={:g} Eval: {}", pass, tally.samples(),
+                     tally.averageCost(), tally.evaluation());
+  const Tally& whole = tester.mergeTallies();
+  if (!job.options.cluster || !job.team.leads()) return;
+  LOG(INFO) << fmt::format(" Job pass={} samples={} cost={:g}", pass, whole.samples(),
+                           whole.averageCost());
+  LOG(INFO) << "distribute eval: " << whole.evaluation();
 }
 
 }  // namespace
@@ -98,6 +105,10 @@ std::optional<fs::path> firstModelToTest(const Job& job) {
 void runTestJob(const Job& job) {
   const Options& options = job.options;
   const std::unique_ptr<NeuralNetwork> network = job.makeNetwork(job.seed());
+  const std::unique_ptr<ParameterUpdater> tables =
+      job.team.keepsTablesOnServers()
+          ? job.team.makeUpdater(job.file.config().opt_config(), *network)
+          : nullptr;
   JobTimers timers;
   Tester tester(job, job.seed(), *network, timers);
   std::optional<Predictions> predictions;
@@ -110,6 +121,7 @@ void runTestJob(const Job& job) {
   visitModels(job, [&](int pass, const fs::path& model) {
     requireSameColumns(job.file.config().data_config(), model);
     loadParameters(*network, model, options.missingParameter);
+    if (tables) tables->start();
     testModel(job, tester, pass);
     network->onPassEnd();
   });

@@ -25,12 +25,17 @@ class Tester {
   bool step();
 
   int64_t batches() const { return batches_; }
+  /// Of this trainer's part of the data.
   const Tally& tally() const { return tally_; }
+  /// For all of the team, after their last batches: the tally of all parts. An Error if that is
+  /// empty.
+  const Tally& mergeTallies();
 
   /// After an Error: whether it came from the data rather than from the network.
   bool isReading() const { return isReading_; }
 
  private:
+  Team& team_;
   std::string name_;
   bool isReading_ = false;
   bool logsLayers_;
@@ -41,6 +46,7 @@ class Tester {
   Predictions* predictions_ = nullptr;
   int64_t batches_ = 0;
   Tally tally_;
+  Tally ofTeam_;
 };
 
 }  // namespace paddle

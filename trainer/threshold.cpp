@@ -141,6 +141,26 @@ void Threshold::observeBatch() {
   }
 }
 
+std::vector<double> Threshold::totals() const {
+  std::vector<double> totals;
+  const auto list = [&](double bin, const Counts& counts) {
+    totals.insert(totals.end(), {bin, double(counts.rows), double(counts.positives)});
+  };
+  list(0, all_);
+  list(0, accepted_);
+  for (const auto& [bin, counts] : bins_) list(bin, counts);
+  return totals;
+}
+
+void Threshold::addTotals(std::span<const double> totals) {
+  for (size_t i = 0; i + 3 <= totals.size(); i += 3) {
+    Counts& ownOfAll = i == 0 ? all_ : accepted_;
+    Counts& own = i < 6 ? ownOfAll : bins_[static_cast<uint32_t>(totals[i])];
+    own.rows += static_cast<int64_t>(totals[i + 1]);
+    own.positives += static_cast<int64_t>(totals[i + 2]);
+  }
+}
+
 Threshold::Outcome Threshold::outcomeOf(double threshold, const Counts& accepted) const {
   const auto hitsOver = [&](int64_t whole) {
     return whole == 0 ? 0 : static_cast<double>(accepted.positives) / static_cast<double>(whole);

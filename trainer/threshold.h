@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -21,6 +22,9 @@ class Threshold {
   bool isChosen() const;
   /// Counts the rows of the network's last forward.
   void observeBatch();
+  /// Those counts, for another threshold of the same config to add to its own.
+  std::vector<double> totals() const;
+  void addTotals(std::span<const double> totals);
   /// Chooses from those rows, logs what the threshold does to them, and forgets them.
   void finishValidation();
 

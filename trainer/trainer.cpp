@@ -9,6 +9,9 @@
 #include "parameter/structure_entries.h"
 #include "proto/trainer_config.pb.h"
 #include "trainer/carried_state.h"
+#include "trainer/cluster/agreement.h"
+#include "trainer/cluster/own_progress.h"
+#include "trainer/cluster/team.h"
 #include "trainer/pass_folder.h"
 #include "utils/error.h"
 #include "utils/logging.h"
@@ -17,7 +20,7 @@ namespace paddle {
 namespace {
 
 uint64_t seedOf(const Job& job, const StateReader* state) {
-  if (state == nullptr) return job.seed();
+  if (state == nullptr) return agreeOnSeed(job.team, job.seed());
   const uint64_t saved = state->readInteger("trainer/seed");
   if (job.options.seed.value_or(saved) != saved) {
     warnOnce(fmt::format("--seed is ignored: a resumed run keeps its seed, which is {}", saved));
@@ -26,6 +29,7 @@ uint64_t seedOf(const Job& job, const StateReader* state) {
 }
 
 constexpr const char* kEndEntry = "trainer/end_pass";
+constexpr const char* kTeamSizeEntry = "trainer/team_size";
 
 int endPassOf(const Job& job) {
   require(job.passCount() <= std::numeric_limits<int>::max() - job.startPass,
@@ -49,6 +53,7 @@ int runTrainJob(const Job& job) {
     warnOnce("--average_test_period scores the raw values: the config does no model averaging");
   }
   const StartingPoint start = findStartingPoint(job);
+  requireSameStart(job.team, start);
   Trainer trainer(job, start, openState(start).get());
   return trainer.run();
 }
@@ -56,6 +61,7 @@ int runTrainJob(const Job& job) {
 Trainer::Trainer(const Job& job, const StartingPoint& start, StateReader* state)
     : job_(job),
       options_(job.options),
+      team_(job.team),
       seed_(seedOf(job, state)),
       learner_(job, seed_),
       network_(learner_.network()),
@@ -85,33 +91,64 @@ Trainer::Trainer(const Job& job, const StartingPoint& start, StateReader* state)
 void Trainer::saveProgress(StateWriter& state) const {
   state.writeInteger("trainer/seed", seed_);
   state.writeInteger("trainer/pass", pass_);
-  state.writeInteger("trainer/step", network_.trainingStep());
+  state.writeInteger("trainer/step", learner_.steps());
   if (savesEnd_) state.writeInteger(kEndEntry, endPass_);
-  report_.save(state);
+  if (team_.size() > 1) state.writeInteger(kTeamSizeEntry, team_.size());
+  saveOwnProgress(state);
   best_.save(state);
-  if (options_.carriesState && report_.batches() > 0) saveCarriedState(network_.getState(), state);
   saveStructures(network_.getParameters(), state);
+}
+
+void Trainer::saveOwnProgress(StateWriter& state) const {
+  report_.save(state);
+  if (options_.carriesState && report_.batches() > 0) saveCarriedState(network_.getState(), state);
+}
+
+Checkpoints::Files Trainer::progressOfTeam() {
+  return gatherProgress(team_, [this](StateWriter& state) { saveOwnProgress(state); });
 }
 
 void Trainer::restoreProgress(StateReader& state) {
   const int64_t savedPass = state.readInteger("trainer/pass");
   require(savedPass == pass_, "{} continues at pass {}, not {}", state.path().string(), savedPass,
           pass_);
-  network_.setTrainingStep(state.readInteger("trainer/step"));
+  learner_.setSteps(state.readInteger("trainer/step"));
   if (options_.resume && !savesEnd_ && state.has(kEndEntry)) {
     endPass_ = static_cast<int>(state.readInteger(kEndEntry));
     savesEnd_ = true;
   }
-  report_.restore(state);
   best_.restore(state);
+  restoreStructures(network_.getParameters(), state);
+  updater_.restore(state);
+  restorePlaceInPass(state);
+}
+
+void Trainer::restorePlaceInPass(const StateReader& state) {
+  const int64_t trainers = state.has(kTeamSizeEntry) ? state.readInteger(kTeamSizeEntry) : 1;
+  const bool isInsidePass = state.readInteger("report/batches") > 0;
+  if (trainers != team_.size()) {
+    LOG_IF(WARNING, isInsidePass) << fmt::format(
+        "pass {} starts again from its first batch: it was begun by {} trainer(s), not {}", pass_,
+        trainers, team_.size());
+    return;
+  }
+  if (trainers == 1) return restoreOwnProgress(state);
+  // Inside an asynchronous pass, the leader knows no place but its own.
+  const std::filesystem::path own = state.path().parent_path() / progressFileOf(team_.id());
+  if (std::filesystem::exists(own) || (isInsidePass && !team_.isAsynchronous())) {
+    restoreOwnProgress(StateReader(own));
+  }
+}
+
+void Trainer::restoreOwnProgress(const StateReader& state) {
+  report_.restore(state);
+  if (report_.batches() == 0) return;
   for (const LayerConfig& layer : network_.config().layers()) {
-    if (report_.batches() == 0 || layerTypes().get(layer.type()).makeMonitor == nullptr) continue;
+    if (layerTypes().get(layer.type()).makeMonitor == nullptr) continue;
     warnOnce(fmt::format("for pass {}, layer '{}' reports only on the batches from here on", pass_,
                          layer.name()));
   }
-  restoreStructures(network_.getParameters(), state);
-  updater_.restore(state);
-  if (report_.batches() > 0) restoreCarriedState(state);
+  restoreCarriedState(state);
 }
 
 void Trainer::restoreCarriedState(const StateReader& state) {
@@ -135,7 +172,7 @@ int Trainer::run() {
                                  : fmt::format("the run ends with pass {}", endPass_ - 1),
                              pass_ < endPass_ ? "patience" : "num_passes");
   }
-  const StopSignals stop;
+  const StopSignals stop(/*takesUser1=*/options_.cluster != nullptr);
   record_.start(pass_, report_.batches(), resumes_, seed_);
   try {
     while (hasPassesLeft() && trainBatches(stop)) finishPass(stop);
@@ -146,29 +183,42 @@ int Trainer::run() {
   }
   if (options_.profile) learner_.timers().log(network_);
   constexpr int kEndedBySignal = 128;
-  return stop.received() != 0 ? kEndedBySignal + stop.received() : 0;
+  const int signal = stop.received() != 0 ? stop.received() : team_.signal();
+  return signal != 0 ? kEndedBySignal + signal : 0;
 }
 
 bool Trainer::hasPassesLeft() const { return pass_ < endPass_ && !best_.reasonToStop(); }
 
 bool Trainer::trainBatches(const StopSignals& stop) {
-  if (stop.received() != 0) return false;
+  if (!team_.startPass(stop.received())) return false;
   data_->startPass(pass_);
   if (options_.carriesState && report_.batches() == 0) network_.resetState();
   skipFinishedBatches();
   bar_.startPass(pass_, endPass_, report_.samples());
-  while (stop.received() == 0) {
-    const std::optional<Batch> batch = learner_.timers().nextBatch(*data_);
-    if (!batch) {
-      require(report_.batches() > 0, "pass {}: the training data has no samples", pass_);
-      return true;
-    }
-    // Not before there is a batch, so that a save with none done is a save between passes.
-    if (report_.batches() == 0) updater_.startPass(pass_);
-    trainBatch(*batch);
-    testAndSaveInsidePass(stop);
+  bool hasData = true;
+  while (hasData && team_.goesOn(stop.received())) {
+    hasData = step();
+    if (hasData) testAndSaveInsidePass(stop);
   }
-  return false;
+  const bool isWhole = team_.finishSteps(!hasData, stop.received());
+  shareStatistics(team_, network_, report_.samples() > 0);
+  return isWhole;
+}
+
+bool Trainer::step() {
+  const std::optional<Batch> batch = learner_.timers().nextBatch(*data_);
+  // Not before the first step, so that a save with none done is a save between passes.
+  if (report_.batches() == 0) updater_.startPass(pass_);
+  if (batch) {
+    trainBatch(*batch);
+  } else if (!learner_.stepWithoutBatch()) {
+    require(report_.batches() > 0 || team_.isApart(), "pass {}: the training data has no samples",
+            pass_);
+    return false;
+  }
+  checkpoints_.trustLatest();
+  report_.finishBatch();
+  return true;
 }
 
 void Trainer::skipFinishedBatches() {
@@ -189,6 +239,7 @@ void Trainer::trainBatch(const Batch& batch) {
   try {
     if (Tally* averaged = report_.averaged()) {
       learner_.aside([&] {
+        team_.prefetch(batch.slots, PassType::Test);
         averaged->add(network_, costOf(network_.forward(batch.slots, PassType::Test)), batch.size);
       });
     }
@@ -196,19 +247,20 @@ void Trainer::trainBatch(const Batch& batch) {
   } catch (const Error& error) {
     fail("pass {}, batch {}: {}", pass_, number, error.what());
   }
-  checkpoints_.trustLatest();
-  report_.finishBatch();
 }
 
 void Trainer::testAndSaveInsidePass(const StopSignals& stop) {
-  if (isDue(report_.batches(), options_.testPeriod)) scorer_.test(pass_, report_.batches(), stop);
-  // As in PaddlePaddle, these come one batch after each multiple.
+  const bool tests = isDue(report_.batches(), options_.testPeriod);
+  // As in PaddlePaddle, saves come one batch after each multiple.
   const int64_t before = report_.batches() - 1;
-  if (before > 0 && isDue(before, options_.savingPeriodByBatches)) {
-    scorer_.test(pass_, report_.batches(), stop);
-    updater_.catchUp();
-    checkpoints_.savePart(pass_, before / options_.savingPeriodByBatches);
-  }
+  const bool saves = before > 0 && isDue(before, options_.savingPeriodByBatches);
+  if (!(tests || saves) || (team_.isApart() && !team_.leads())) return;
+  shareStatistics(team_, network_, report_.samples() > 0);
+  if (tests) scorer_.test(pass_, report_.batches(), stop);
+  if (!saves) return;
+  scorer_.test(pass_, report_.batches(), stop);
+  updater_.catchUp();
+  checkpoints_.savePart(pass_, before / options_.savingPeriodByBatches, progressOfTeam());
 }
 
 void Trainer::finishPass(const StopSignals& stop) {
@@ -258,7 +310,7 @@ void Trainer::finishRun() {
 
 /// With no catch-up, which an uninterrupted run would not have made here.
 void Trainer::saveInterrupted() {
-  checkpoints_.saveInterrupted(pass_);
+  checkpoints_.saveInterrupted(pass_, progressOfTeam());
   LOG(WARNING) << fmt::format(
       "Stopped after {} batches of pass {}. To continue, add --resume, or repeat the command with "
       "--start_pass={} --num_passes={}",

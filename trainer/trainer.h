@@ -12,7 +12,8 @@
 
 namespace paddle {
 
-/// The train job: passes over the data, with their reports, tests and checkpoints.
+/// The train job: passes over the data, with their reports, tests and checkpoints. Each trainer of
+/// a team runs one, in step with the others.
 class Trainer {
  public:
   /// `state` is that of the checkpoint which `start` resumes, if it has one.
@@ -23,13 +24,19 @@ class Trainer {
 
  private:
   void restoreProgress(StateReader& state);
+  void restorePlaceInPass(const StateReader& state);
+  void restoreOwnProgress(const StateReader& state);
   void restoreCarriedState(const StateReader& state);
   void saveProgress(StateWriter& state) const;
+  void saveOwnProgress(StateWriter& state) const;
+  Checkpoints::Files progressOfTeam();
 
   bool hasPassesLeft() const;
   /// Returns false if a signal ended the pass early.
   bool trainBatches(const StopSignals& stop);
   void skipFinishedBatches();
+  /// Returns false at the end of the data.
+  bool step();
   void trainBatch(const Batch& batch);
   void testAndSaveInsidePass(const StopSignals& stop);
   void finishPass(const StopSignals& stop);
@@ -40,6 +47,7 @@ class Trainer {
 
   const Job& job_;
   const Options& options_;
+  Team& team_;
   uint64_t seed_;
   Learner learner_;
   NeuralNetwork& network_;

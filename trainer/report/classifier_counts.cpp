@@ -6,6 +6,7 @@
 
 #include "gserver/machines/neural_network.h"
 #include "proto/model_config.pb.h"
+#include "utils/error.h"
 
 namespace paddle {
 namespace {
@@ -152,6 +153,66 @@ void ClassifierCounts::addScore(int64_t ofClass, float score, bool isPositive) {
   const size_t index = classes_.size() > kMostCurves ? 0 : ofClass;
   if (index >= histograms_.size()) histograms_.resize(index + 1);
   histograms_[index].add(score, isPositive);
+}
+
+/// Lists, each after its length: the sums, the classes, the pairs, and then each histogram.
+std::vector<double> ClassifierCounts::totals() const {
+  std::vector<double> all;
+  const auto list = [&](const auto& append) {
+    const size_t start = all.size();
+    all.push_back(0);
+    append();
+    all[start] = static_cast<double>(all.size() - start - 1);
+  };
+  const auto put = [&](auto... numbers) { (all.push_back(static_cast<double>(numbers)), ...); };
+  list([&] { put(rows_, rowsLeftOut_, right_, areProbabilities_); });
+  list([&] {
+    for (const Totals& one : classes_) put(one.rows, one.predicted, one.right);
+  });
+  list([&] {
+    for (const auto& pair : pairs_) put(pair.first, pair.second);
+  });
+  list([&] {
+    if (confidence_) confidence_->list(all);
+  });
+  for (const ScoreHistogram& histogram : histograms_) list([&] { histogram.list(all); });
+  return all;
+}
+
+void ClassifierCounts::addTotals(std::span<const double> totals) {
+  const auto nextList = [&] {
+    require(!totals.empty() && totals[0] < double(totals.size()), "the counts are cut short");
+    const std::span<const double> list = totals.subspan(1, static_cast<size_t>(totals[0]));
+    totals = totals.subspan(1 + list.size());
+    return list;
+  };
+  const auto nextCounts = [&] {
+    const std::span<const double> list = nextList();
+    return std::vector<int64_t>(list.begin(), list.end());
+  };
+  const std::vector<int64_t> sums = nextCounts();
+  rows_ += sums.at(0);
+  rowsLeftOut_ += sums.at(1);
+  right_ += sums.at(2);
+  areProbabilities_ = areProbabilities_ && sums.at(3) != 0;
+
+  const std::vector<int64_t> classes = nextCounts();
+  classes_.resize(std::max(classes_.size(), classes.size() / 3));
+  for (size_t i = 0; i < classes.size() / 3; ++i) {
+    classes_[i].rows += classes[3 * i];
+    classes_[i].predicted += classes[3 * i + 1];
+    classes_[i].right += classes[3 * i + 2];
+  }
+  const std::vector<int64_t> pairs = nextCounts();
+  for (size_t i = 0; i + 1 < pairs.size(); i += 2) pairs_[pairs[i]] += pairs[i + 1];
+
+  if (const std::span<const double> listed = nextList(); !listed.empty()) {
+    (confidence_ ? *confidence_ : confidence_.emplace()).addListed(listed);
+  }
+  for (size_t index = 0; !totals.empty(); ++index) {
+    if (index == histograms_.size()) histograms_.emplace_back();
+    histograms_[index].addListed(nextList());
+  }
 }
 
 std::vector<int64_t> ClassifierCounts::listedClasses() const {

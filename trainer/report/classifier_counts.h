@@ -58,6 +58,10 @@ class ClassifierCounts {
   /// Counts the last forward. Values that are no classes are left to the evaluators to refuse.
   void add(NeuralNetwork& network);
 
+  /// Adding them to other counts of the same classifier merges the two.
+  std::vector<double> totals() const;
+  void addTotals(std::span<const double> totals);
+
   bool isEmpty() const { return rows_ == 0; }
   const std::string& label() const { return classifier_.label; }
   /// A class past the end of `names` is called by its number.

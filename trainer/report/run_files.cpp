@@ -52,6 +52,7 @@ void attempt(const std::function<void()>& action) {
 }
 
 std::optional<Moment> RunFiles::open(const Moment& start, bool continues) {
+  if (folder_.empty()) return std::nullopt;
   const fs::path metrics = folder_ / kMetricsFile;
   std::vector<MetricsRecord> kept;
   attempt([&] {
@@ -86,15 +87,18 @@ std::optional<Moment> RunFiles::open(const Moment& start, bool continues) {
 }
 
 void RunFiles::add(const std::string& line) const {
+  if (folder_.empty()) return;
   attempt([&] { append(folder_ / kMetricsFile, line); });
 }
 
 void RunFiles::add(const Figures& figures) const {
+  if (folder_.empty()) return;
   add(figuresLine(figures));
   attempt([&] { append(events_, eventOf(figures)); });
 }
 
 void RunFiles::writePage() const {
+  if (folder_.empty()) return;
   attempt([&] {
     setAsideForeignPage(folder_ / kPageFile);
     paddle::writePage({folder_ / kMetricsFile}, folder_ / kPageFile);

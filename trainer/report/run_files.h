@@ -15,6 +15,7 @@ void attempt(const std::function<void()>& action);
 /// The metrics file and the event file of a run, which only grow while it lasts.
 class RunFiles {
  public:
+  /// With no folder, nothing is written.
   explicit RunFiles(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
   /// Clears away what an earlier run left. If this one `continues` it, the records up to `start`

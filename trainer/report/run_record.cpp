@@ -6,6 +6,7 @@
 #include "gserver/dataproviders/columns/fitted.h"
 #include "gserver/evaluators/readings.h"
 #include "proto/trainer_config.pb.h"
+#include "trainer/cluster/team.h"
 #include "trainer/job.h"
 #include "trainer/report/classifier_counts.h"
 #include "trainer/report/run_files.h"
@@ -52,7 +53,7 @@ struct RunRecord::State {
   const JobTimers& timers;
   std::vector<std::string> evaluators = evaluatorNames(network.config());
   std::vector<Classifier> classifiers;
-  RunFiles files{job.saveDir};
+  RunFiles files{job.team.leads() ? job.saveDir : ""};
 
   int pass = 0;
   int64_t batches = 0;  ///< of this pass, as last told
@@ -181,6 +182,7 @@ void RunRecord::addScore(HeldOut data, int64_t batches, const Tally& tally) {
   state.batches = batches;
   const Moment moment = batches > 0 ? state.now() : state.endOfLastPass();
   state.add(nameOf(data), moment, tally);
+  for (ClassifierCounts& counts : state.counting) state.job.team.addUp(counts);
   state.validates = state.validates || data == HeldOut::Validation;
   if (data == HeldOut::Validation || !state.validates) {
     state.latest = Scoring{moment, data, std::exchange(state.counting, {})};

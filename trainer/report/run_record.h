@@ -16,7 +16,8 @@ enum class HeldOut { Validation, Test };
 enum class Ending { Finished, StoppedEarly, Interrupted, Failed };
 
 /// What a training run leaves in its save folder to be looked at: metrics.jsonl, TensorBoard's
-/// events and report.html. Nothing here throws: what cannot be written gives a warning.
+/// events and report.html. What cannot be written gives only a warning. All trainers of a team make
+/// the same calls, and the first of them writes.
 class RunRecord {
  public:
   /// Writes nothing yet. Make it before the network's first forward.

@@ -50,6 +50,21 @@ void ScoreHistogram::add(float probability, bool isPositive) {
   bin.scoreSum += probability;
 }
 
+void ScoreHistogram::list(std::vector<double>& totals) const {
+  for (size_t index = 0; index < bins_.size(); ++index) {
+    const auto& [lowest, negatives, positives, scoreSum] = bins_[index];
+    if (negatives + positives == 0) continue;
+    totals.insert(totals.end(), {double(index), double(negatives), double(positives), scoreSum});
+  }
+}
+
+void ScoreHistogram::addListed(std::span<const double> listed) {
+  for (; listed.size() >= 4; listed = listed.subspan(4)) {
+    ScoreBin& bin = bins_.at(static_cast<size_t>(listed[0]));
+    merge(bin, {bin.lowest, int64_t(listed[1]), int64_t(listed[2]), listed[3]});
+  }
+}
+
 Curve ScoreHistogram::curve(std::string name) const {
   ScoreBin total;
   for (const ScoreBin& bin : bins_) merge(total, bin);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,9 @@ class ScoreHistogram {
 
   /// `probability` is from 0 to 1.
   void add(float probability, bool isPositive);
+  /// Appends the bins that are not empty, each as four numbers; and adds those of another.
+  void list(std::vector<double>& totals) const;
+  void addListed(std::span<const double> listed);
   Curve curve(std::string name) const;
 
  private:

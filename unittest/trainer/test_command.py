@@ -42,7 +42,6 @@ def test_a_missing_or_unknown_subcommand_is_an_error(paddle):
         ("--average_test_period=150", "a multiple of --log_period"),
         ("--seed", "--seed needs a value"),
         ("stray", "unexpected word 'stray'"),
-        ("--nolocal", "one machine"),
     ],
 )
 def test_a_bad_flag_is_a_plain_error(project, flag, message):
