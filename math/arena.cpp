@@ -23,8 +23,8 @@ std::shared_ptr<void> Arena::allocate(int64_t bytes) {
     block = take(block.bytes);
   }
   if (block.memory == nullptr) {
-    fail("out of memory: {} MiB more are needed, and {} MiB are in use", block.bytes >> 20,
-         reservedBytes() >> 20);
+    fail("out of memory{}: {} MiB more are needed, and {} MiB are in use",
+         place_.empty() ? "" : " on " + place_, block.bytes >> 20, reservedBytes() >> 20);
   }
   return {block.memory, [this, size = block.bytes](void* returned) {
             const std::lock_guard lock(mutex_);
@@ -66,6 +66,11 @@ void Arena::trim() {
     reserved_ -= blockBytes * std::ssize(blocks);
   }
   idle_.clear();
+}
+
+void Arena::sortIdle() {
+  const std::lock_guard lock(mutex_);
+  for (auto& [blockBytes, blocks] : idle_) std::ranges::sort(blocks);
 }
 
 int64_t Arena::reservedBytes() const {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 #include <vector>
 
 namespace paddle {
@@ -15,14 +16,18 @@ namespace paddle {
 /// outgrown, so batches of many sizes need little more than the largest does.
 class Arena {
  public:
-  /// `acquire` returns null when the device is out of memory.
-  Arena(std::function<void*(int64_t bytes)> acquire, std::function<void(void*)> release)
-      : acquire_(std::move(acquire)), release_(std::move(release)) {}
+  /// `acquire` returns null when the device is out of memory. That Error then names `place`.
+  Arena(std::function<void*(int64_t bytes)> acquire, std::function<void(void*)> release,
+        std::string place = {})
+      : acquire_(std::move(acquire)), release_(std::move(release)), place_(std::move(place)) {}
 
   std::shared_ptr<void> allocate(int64_t bytes);
 
   /// Returns the blocks that are not in use to the system.
   void trim();
+
+  /// Makes the blocks that requests get from now on depend only on which are idle.
+  void sortIdle();
 
   /// Bytes held from the system, in use or not.
   int64_t reservedBytes() const;
@@ -39,6 +44,7 @@ class Arena {
 
   std::function<void*(int64_t)> acquire_;
   std::function<void(void*)> release_;
+  std::string place_;
   mutable std::mutex mutex_;
   std::map<int64_t, std::vector<void*>> idle_;  // by size
   int64_t reserved_ = 0;

@@ -1,27 +1,64 @@
 #include "math/gpu.h"
 
-#include <map>
-#include <mutex>
-#include <string>
+#include <dlfcn.h>
 
-#include "math/cpu/plain_device.h"
+#include <filesystem>
+#include <map>
+
+#include "math/gpu/gpu_device.h"
 #include "utils/error.h"
 
 namespace paddle {
+namespace {
 
-int gpuCount() { fail("this build has no CUDA: there is no libpaddle_cuda.so"); }
+const gpu::Driver& loadDriver() {
+  Dl_info own{};
+  dladdr(reinterpret_cast<const void*>(&loadDriver), &own);
+  const auto path = std::filesystem::path(own.dli_fname).replace_filename("libpaddle_cuda.so");
+  require(std::filesystem::exists(path),
+          "this build has no CUDA: there is no {}. It is built where CMake finds the CUDA Toolkit, "
+          "cuDNN and NCCL",
+          path.string());
+  void* library = dlopen(path.c_str(), RTLD_NOW);
+  if (library == nullptr) fail("cannot load the CUDA libraries: {}", dlerror());
+  const void* driver = dlsym(library, "paddleCuda");
+  if (driver == nullptr) fail("cannot load the CUDA libraries: {}", dlerror());
+  return *static_cast<const gpu::Driver*>(driver);
+}
 
-Device& openGpu(int number, const GpuOptions& /*options*/) {
-  fail("there is no GPU {}; this machine has {}", number, gpuCount());
+const gpu::Driver& driver() {
+  static const gpu::Driver& loaded = loadDriver();
+  return loaded;
+}
+
+template <class MakeBackend>
+gpu::GpuDevice& deviceNamed(const std::string& name, uintptr_t addressMask,
+                            const MakeBackend& makeBackend) {
+  static std::mutex mutex;
+  // Never destroyed: tensors may outlive main.
+  static auto& all = *new std::map<std::string, gpu::GpuDevice>;
+  const std::lock_guard lock(mutex);
+  if (const auto found = all.find(name); found != all.end()) return found->second;
+  return all.try_emplace(name, name, makeBackend(), addressMask).first->second;
+}
+
+}  // namespace
+
+int gpuCount() { return driver().count(); }
+
+Device& openGpu(int number, const GpuOptions& options) {
+  const int count = gpuCount();
+  require(number >= 0 && number < count, "there is no GPU {}; expected 0 to {}", number, count - 1);
+  gpu::GpuDevice& device =
+      deviceNamed(fmt::format("gpu:{}", number), 0, [&] { return driver().open(number); });
+  device.setOptions(options);
+  return device;
 }
 
 Device& simulatedGpu(int number) {
-  static std::mutex mutex;
-  static auto& all = *new std::map<std::string, Device*>;  // tensors may outlive main
-  const std::lock_guard lock(mutex);
-  auto& [name, device] = *all.try_emplace(fmt::format("simulated:{}", number)).first;
-  if (device == nullptr) device = new PlainDevice(name, uintptr_t{1} << 55);
-  return *device;
+  // No process has memory at an address with bit 55 set.
+  return deviceNamed(fmt::format("simulated:{}", number), uintptr_t{1} << 55,
+                     gpu::makeSimulatedBackend);
 }
 
 }  // namespace paddle

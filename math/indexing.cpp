@@ -4,6 +4,7 @@
 
 #include "math/kernels/indexing.h"
 #include "math/launch.h"
+#include "math/table_rows.h"
 #include "math/transfers.h"
 
 namespace paddle {
@@ -62,10 +63,11 @@ void gatherRows(const Tensor& table, const Tensor& ids, const Target& result) {
 void scatterAddRows(const Tensor& values, const Tensor& ids, const Tensor& table) {
   CHECK_EQ(table.cols(), values.cols());
   Device& device = table.device();
+  const IdRows checked = checkedIds(ids, values, -1, table.rows() - 1);
+  if (device.isGpu()) return addBySorting({values, ids}, table);
   launch(device, (table.cols() + kColumnsTogether - 1) / kColumnsTogether,
          4 * kColumnsTogether * ids.rows(),
-         ScatterAddRows{rowsOf(table, device), rowsOf(values, device),
-                        checkedIds(ids, values, -1, table.rows() - 1), ids.rows()});
+         ScatterAddRows{rowsOf(table, device), rowsOf(values, device), checked, ids.rows()});
 }
 
 Tensor reduceWithinSequences(const Tensor& column, const Ragged& sequences, Reduction reduction) {

@@ -18,7 +18,7 @@ inline const bool kIsLaunched = launchedKernels().emplace_back(&typeid(Kernel)) 
 /// Calls `kernel(i)` for each i below `count`, in any order and on any number of threads. The
 /// kernel is a plain struct of numbers and of addresses from `device.data`, with a
 /// PADDLE_HOST_DEVICE call operator that never throws. `workEach` is roughly the arithmetic
-/// operations of one call. A GPU wants far more calls than a batch has rows: see `KernelInParts`.
+/// operations of one call. A GPU wants far more calls than a batch has rows: see kernel.h.
 template <class Kernel>
 void launch(Device& device, int64_t count, int64_t workEach, const Kernel& kernel) {
   static_assert(std::is_trivially_copyable_v<Kernel>);

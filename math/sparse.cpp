@@ -4,6 +4,7 @@
 
 #include "math/kernels/sparse.h"
 #include "math/launch.h"
+#include "math/table_rows.h"
 
 namespace paddle {
 namespace {
@@ -44,6 +45,7 @@ void multiplySparse(const SparseRows& left, const Tensor& right, const Target& p
 void addTransposedProduct(const SparseRows& left, const Tensor& right, const Tensor& sums) {
   CHECK(right.rows() == left.rows() && sums.rows() == left.width && sums.cols() == right.cols());
   Device& device = left.device();
+  if (device.isGpu()) return addBySorting({.values = right, .pattern = left}, sums);
   launch(
       device, (sums.cols() + kColumnsTogether - 1) / kColumnsTogether,
       left.rows() * workPerRow(left, kColumnsTogether),

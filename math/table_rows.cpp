@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 
+#include "math/kernels/sorted_rows.h"
 #include "math/kernels/table_rows.h"
 #include "math/launch.h"
 
@@ -96,6 +97,51 @@ Tensor numberRows(std::span<RowTerm> terms) {
   return distinct.rowRange(0, count);
 }
 
+/// Lists the contribution's terms from `list.first` on, and returns how many they are.
+int64_t listForSorting(const RowContribution& contribution, TermList list) {
+  const auto& [values, ids, pattern] = contribution;
+  Device& device = values.device();
+  const int64_t count = entryCount({&contribution, 1});
+  if (pattern) {
+    const SparseView view{device.data<int64_t>(pattern.entries.onDevice()),
+                          device.data<int64_t>(pattern.columns),
+                          device.data<float>(pattern.values)};
+    launch(device, count, 32, ListSparseTerms{list, rowsOf(values, device), view, pattern.rows()});
+  } else {
+    launch(device, count, 4,
+           ListIdTerms{list, rowsOf(values, device), rowsOf<int64_t>(ids, device)});
+  }
+  return count;
+}
+
+RowSums sumBySorting(std::span<const RowContribution> contributions) {
+  Device& device = contributions.front().values.device();
+  const int64_t width = contributions.front().values.cols();
+  const int64_t count = entryCount(contributions);
+  CHECK_LE(count, kMostTableRows);
+  const Tensor keys = Tensor::empty(device, {count}, DType::Int64);
+  const Tensor terms =
+      Tensor::empty(device, {count, sizeof(WeightedRow) / sizeof(int64_t)}, DType::Int64);
+  TermList list{device.data<uint64_t>(keys), device.data<WeightedRow>(terms), 0};
+  for (const RowContribution& each : contributions) list.first += listForSorting(each, list);
+
+  const Tensor sorted = Tensor::empty(device, {count}, DType::Int64);
+  device.sortByUpperHalf(keys, sorted);
+  RowSums result{Tensor::empty(device, {count}, DType::Int64),
+                 Tensor::empty(device, {count, width})};
+  const SortedTerms runs{device.data<uint64_t>(sorted), count, rowsOf(result.sums, device)};
+  launch(device, count, width, SumRuns{runs, list.terms});
+  launch(device, count, width, JoinRuns{runs, device.data<int64_t>(result.rows)});
+  return result;
+}
+
+RowSums sumOf(Gradient& gradient, decltype(sumRows) sum) {
+  if (gradient.touchesOnlyRows() && gradient.hasContributions()) {
+    return sum(gradient.rowContributions(), {});
+  }
+  return {.sums = gradient.hasContributions() ? gradient.sum() : Tensor()};
+}
+
 }  // namespace
 
 int64_t entryCount(std::span<const RowContribution> contributions) {
@@ -129,12 +175,22 @@ RowSums sumRows(std::span<const RowContribution> contributions, RowShare share) 
   return {rows, sums};
 }
 
-RowSums inspectGradient(Gradient& gradient) {
-  if (gradient.touchesOnlyRows() && gradient.hasContributions()) {
-    return sumRows(gradient.rowContributions());
-  }
-  return {.sums = gradient.hasContributions() ? gradient.sum() : Tensor()};
+RowSums sumRowsForUpdate(std::span<const RowContribution> contributions, RowShare share) {
+  const bool sorts = contributions.front().values.device().isGpu() && share.count == 1;
+  return sorts ? sumBySorting(contributions) : sumRows(contributions, share);
 }
+
+void addBySorting(const RowContribution& contribution, const Tensor& table) {
+  CHECK_LT(table.rows(), kMostTableRows);
+  Device& device = table.device();
+  const auto [rows, sums] = sumBySorting({&contribution, 1});
+  launch(device, rows.rows(), table.cols(),
+         AddToRows{rowsOf(sums, device), rowsOf(table, device), device.data<int64_t>(rows)});
+}
+
+RowSums inspectGradient(Gradient& gradient) { return sumOf(gradient, sumRows); }
+
+RowSums gradientForUpdate(Gradient& gradient) { return sumOf(gradient, sumRowsForUpdate); }
 
 void takeOutRows(const Tensor& table, const Tensor& rows, const Tensor& result) {
   CHECK(rows.isContiguous() && result.rows() == rows.rows() && result.cols() == table.cols());

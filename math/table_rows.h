@@ -27,9 +27,18 @@ int64_t entryCount(std::span<const RowContribution> contributions);
 /// their own order, so a sum has the same bits however the rows are shared out.
 RowSums sumRows(std::span<const RowContribution> contributions, RowShare share = {});
 
+/// As `sumRows`, but a GPU does not wait to learn how many rows there are: it lists them in rising
+/// order among gaps, which are -1. `takeRows`, `putRows` and the functions below pass over those.
+RowSums sumRowsForUpdate(std::span<const RowContribution> contributions, RowShare share = {});
+
+/// Adds the contribution to a table on a GPU, with no wait.
+void addBySorting(const RowContribution& contribution, const Tensor& table);
+
 /// The gradient, without turning one of a few rows into one of all rows. If it is one of all rows
 /// already, `rows` is empty; and if it has had no contribution, `sums` is too.
 RowSums inspectGradient(Gradient& gradient);
+/// The same, through `sumRowsForUpdate`.
+RowSums gradientForUpdate(Gradient& gradient);
 
 /// As `takeRows`, for rows that this thread is about to put back changed.
 void takeOutRows(const Tensor& table, const Tensor& rows, const Tensor& result);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "math/device.h"
 #include "math/row_moves.h"
 #include "math/table_rows.h"
 
@@ -18,7 +19,7 @@ void DenseOptimizer::update(const Progress& progress) {
   ++owedDecaySteps_;
   const bool isDecayDue = progress.batchInPass % plan_.settings.decayPeriod == 0;
   const Tick tick = tickAt(progress, isDecayDue ? std::exchange(owedDecaySteps_, 0) : 0);
-  const auto [rows, gradient] = inspectGradient(parameter_->gradient());
+  const auto [rows, gradient] = gradientForUpdate(parameter_->gradient());
   if (rows) {
     if (!plan_.idleRowsRest()) stepIdleRows(rows, tick);
     plan_.step.runOnRows(tensors(), rows, gradient, tick);
@@ -32,7 +33,8 @@ void DenseOptimizer::update(const Progress& progress) {
 }
 
 void DenseOptimizer::stepIdleRows(const Tensor& touched, const Tick& tick) {
-  if (!allRowsMove_) {
+  // Picking rows would make a GPU wait.
+  if (!allRowsMove_ && !touched.device().isGpu()) {
     const std::vector<int64_t> idle = wake(touched);
     plan_.step.runOnRows(tensors(), rowNumbersOn(touched.device(), idle), {}, tick);
     // From there on, one sweep over everything is faster than picking rows.

@@ -64,7 +64,7 @@ void SparseOptimizer::applyWaiting(std::span<SparseOptimizer* const> optimizers,
   runLanes(lanes, [&](int) {
     for (size_t job = taken++; job < jobs.size(); job = taken++) {
       const SparseOptimizer& own = *jobs[job].first;
-      const auto [rows, sums] = sumRows(own.waiting_, jobs[job].second);
+      const auto [rows, sums] = sumRowsForUpdate(own.waiting_, jobs[job].second);
       own.plan_.step.runOnRows(own.tensors(), rows, sums, own.tickAt(progress));
     }
   });

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "math/cpu/threads.h"
+#include "math/device.h"
 #include "math/indexing.h"
 #include "math/lanes.h"
 #include "math/row_moves.h"
@@ -13,8 +14,11 @@
 namespace paddle {
 namespace {
 
-/// So many rows, and the table's cache lines that they come from, fit in the second-level cache.
-int64_t rowsPerTile(int64_t width) {
+/// So many rows, and the table's cache lines that they come from, fit in the second-level cache. On
+/// a GPU a tile only bounds the memory.
+int64_t rowsPerTile(const Device& device, int64_t width) {
+  constexpr int64_t kFloatsOnGpu = 1 << 24;
+  if (device.isGpu()) return std::max<int64_t>(kFloatsOnGpu / width, 1);
   constexpr int64_t kFloats = 8192;
   constexpr int64_t kMostRows = 1024;
   return std::clamp<int64_t>(kFloats / width, 1, kMostRows);
@@ -117,7 +121,7 @@ void UpdateFormula::runOnRows(const NamedTensors& tensors, const Tensor& rows,
                               const Tensor& gradient, const Tick& tick) const {
   const Tensor& values = tensors.at(update_tensor::kValue);
   const int64_t count = rows ? rows.rows() : values.rows();
-  const int64_t tileRows = rowsPerTile(values.cols());
+  const int64_t tileRows = rowsPerTile(values.device(), values.cols());
   const int lanes =
       std::min(mostLanes(values.device()), threadsFor(count * values.cols() * std::ssize(tensors)));
   runLanes(lanes, [&](int lane) {

@@ -23,5 +23,7 @@ twice=$(files '*.h' | xargs grep -l '^namespace paddle {' |
 cmake --preset lint >/dev/null
 cmake --build build-lint --target proto_headers
 ninja -C build-lint -t targets all | grep -o '^[^:]*\.pch' | xargs ninja -C build-lint
-files '*.cpp' | xargs -P "$(nproc)" -n 4 clang-tidy-22 --quiet -p build-lint 2>&1 |
+# Where there is no CUDA Toolkit, math/cuda/ has no compile commands.
+grep -q /math/cuda/ build-lint/compile_commands.json || unbuilt=':!math/cuda'
+files '*.cpp' ${unbuilt:+"$unbuilt"} | xargs -P "$(nproc)" -n 4 clang-tidy-22 --quiet -p build-lint 2>&1 |
   { grep -v 'warnings\? generated\.$' || true; }

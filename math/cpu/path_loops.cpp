@@ -80,7 +80,7 @@ void foldSquare(const Number* row, FloatRows square, Number* result) {
   if (first < square.cols) foldColumns<Rule, 4>(row, square, first, result);
 }
 
-struct VectorLoops {
+struct VectorLoops : Alone {
   static void sumProducts(const float* row, FloatRows square, float* result) {
     if (square.cols < kLanes<float>) return PlainLoops::sumProducts(row, square, result);
     foldSquare<SumOfProducts>(row, square, result);

@@ -101,7 +101,7 @@ HWY_INLINE void runInBands(const Kernel kernel, int64_t begin, int64_t end) {
   for (int64_t s = begin; s < end; ++s) {
     const int64_t rows = kernel.offsets[s + 1] - kernel.offsets[s];
     if (rows == 0 || rows > INT32_MAX) {
-      kernel(s);
+      callKernel(kernel, s);
       continue;
     }
     int64_t col = 0;
@@ -178,7 +178,7 @@ void reduceColumn(const ReduceWithinSequences& kernel, int64_t begin, int64_t en
   constexpr int64_t kLanes = hn::MaxLanes(floats);
   for (int64_t s = begin; s < end; ++s) {
     if (kernel.column.stride != 1 || kernel.result.stride != 1) {
-      kernel(s);
+      callKernel(kernel, s);
       continue;
     }
     const int64_t count = kernel.offsets[s + 1] - kernel.offsets[s];

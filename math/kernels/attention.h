@@ -4,36 +4,9 @@
 
 #include <cmath>
 
-#include "math/kernels/rows_of.h"
+#include "math/kernels/attention_head.h"
 
 namespace paddle {
-
-/// The rows of one sequence in the columns of one head.
-struct AttentionHead {
-  FloatRows queries, keys, values;
-  FloatRows output;
-  FloatRows logSums;  ///< one column
-  int64_t length;
-  bool isCausal;
-
-  PADDLE_HOST_DEVICE int64_t size() const { return output.cols; }
-  PADDLE_HOST_DEVICE float scale() const { return 1 / sqrtf(static_cast<float>(size())); }
-  /// A query sees this many keys, from the first on.
-  PADDLE_HOST_DEVICE int64_t keysSeenBy(int64_t query) const {
-    return isCausal ? query + 1 : length;
-  }
-  PADDLE_HOST_DEVICE float dot(const float* a, const float* b) const {
-    float sum = 0;
-    for (int64_t d = 0; d < size(); ++d) sum += a[d] * b[d];
-    return sum;
-  }
-  PADDLE_HOST_DEVICE float score(int64_t query, int64_t key) const {
-    return scale() * dot(queries[query], keys[key]);
-  }
-  PADDLE_HOST_DEVICE float weight(int64_t query, int64_t key) const {
-    return expf(score(query, key) - *logSums[query]);
-  }
-};
 
 /// The heads of a batch, numbered sequence after sequence. Call i is for head `first + i`.
 struct AttentionBatch {
@@ -92,6 +65,22 @@ struct Attend {
       *head.logSums[query] = most + logf(sum);
     }
   }
+
+  template <class Team>
+  PADDLE_HOST_DEVICE void together(int64_t i) const {
+    using Tiles = AttentionTiles<Team>;
+    const AttentionHead head = batch.head(i);
+    auto& shared = Team::template shared<typename Tiles::Shared>();
+    Team::forEach(head.length * head.size(),
+                  [&](int64_t j) { head.output[j / head.size()][j % head.size()] = 0; });
+    for (Tiles tiles{head, shared, 0, 0}; tiles.queries() > 0; tiles.firstQuery += Tiles::kSide) {
+      tiles.computeLogSums();
+      tiles.forEachKeyTile([&] {
+        tiles.computeWeights();
+        tiles.addToQueries(shared.weights, head.values, head.output);
+      });
+    }
+  }
 };
 
 struct AttentionHeadGradients {
@@ -124,6 +113,33 @@ struct AttendBackward {
           of.values[key][d] += weight * g[d];
         }
       }
+    }
+  }
+
+  template <class Team>
+  PADDLE_HOST_DEVICE void together(int64_t i) const {
+    using Tiles = AttentionTiles<Team>;
+    const AttentionHead head = batch.head(i);
+    auto& shared = Team::template shared<typename Tiles::Shared>();
+    const AttentionHeadGradients of = gradients(i);
+    for (Tiles tiles{head, shared, 0, 0}; tiles.queries() > 0; tiles.firstQuery += Tiles::kSide) {
+      const int64_t first = tiles.firstQuery;
+      Team::sumEach(
+          tiles.queries(), head.size(),
+          [&](int64_t q, int64_t d) { return of.output[first + q][d] * head.output[first + q][d]; },
+          [&](int64_t q, float sum) { shared.mean[q] = sum; });
+      tiles.forEachKeyTile([&] {
+        tiles.computeWeights();
+        tiles.multiply(of.output, head.values, shared.ofProducts);
+        Tiles::forEachCell([&](int q, int k) {
+          float& cell = shared.ofProducts[q][k];
+          if (q < tiles.queries())
+            cell = head.scale() * shared.weights[q][k] * (cell - shared.mean[q]);
+        });
+        tiles.addToQueries(shared.ofProducts, head.keys, of.queries);
+        tiles.addToKeys(shared.ofProducts, head.queries, of.keys);
+        tiles.addToKeys(shared.weights, of.output, of.values);
+      });
     }
   }
 };

@@ -91,15 +91,19 @@ struct TrellisView {
 struct CrfForward : TrellisView {
   float* costs;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t sequence) const { run<PlainLoops>(sequence); }
+  template <class Team>
+  PADDLE_HOST_DEVICE void together(int64_t sequence) const {
+    run<LoopsOf<Team>>(sequence);
+  }
 
   template <class Loops>
   PADDLE_HOST_DEVICE void run(int64_t sequence) const {
     const int64_t first = offsets[sequence];
     const int64_t last = offsets[sequence + 1] - 1;
-    costs[sequence] = 0;
-    if (last < first) return;
-    start(first);
+    if (last < first) return onceIn<Loops>([&] { costs[sequence] = 0; });
+    Loops::forEach(tagCount(), [&](int64_t tag) {
+      logMasses[first][tag] = double(weights[kStartRow][tag]) + scores[first][tag];
+    });
     // The true path is taken off step by step, since the two totals can dwarf their difference.
     double cost = 0;
     for (int64_t row = first; row <= last; ++row) {
@@ -108,14 +112,10 @@ struct CrfForward : TrellisView {
           row == first ? weights[kStartRow] : weights[kFirstTransitionRow + tags[row - 1]];
       cost += rescale<Loops>(row) - (double(way[tags[row]]) + scores[row][tags[row]]);
     }
-    cost += exactEnding(last).logarithm() - weights[kEndRow][tags[last]];
-    costs[sequence] = float(weightOf(sequence) * PlainLoops::larger(cost, 0));
-  }
-
-  PADDLE_HOST_DEVICE void start(int64_t row) const {
-    for (int64_t tag = 0; tag < tagCount(); ++tag) {
-      logMasses[row][tag] = double(weights[kStartRow][tag]) + scores[row][tag];
-    }
+    onceIn<Loops>([&] {
+      const double ending = exactEnding(last).logarithm() - weights[kEndRow][tags[last]];
+      costs[sequence] = float(weightOf(sequence) * PlainLoops::larger(cost + ending, 0));
+    });
   }
 
   template <class Loops>
@@ -123,18 +123,18 @@ struct CrfForward : TrellisView {
     float* logs = masses[row];  // free until `rescale`
     Loops::sumProducts(masses[row - 1], factors, inflows[row]);
     Loops::logarithms(inflows[row], tagCount(), logs);
-    for (int64_t tag = 0; tag < tagCount(); ++tag) {
+    Loops::forEach(tagCount(), [&](int64_t tag) {
       const double inflow =
           isFaint(row, tag) ? exactInflow(row, tag).logarithm() : double(peaks[tag]) + logs[tag];
       logMasses[row][tag] = inflow + scores[row][tag];
-    }
+    });
   }
 
   /// Returns the logarithm of what the row was divided by.
   template <class Loops>
   PADDLE_HOST_DEVICE double rescale(int64_t row) const {
-    const double peak = subtractLargest(logMasses[row], tagCount());
-    for (int64_t tag = 0; tag < tagCount(); ++tag) masses[row][tag] = float(logMasses[row][tag]);
+    const double peak = subtractLargest<Loops>(logMasses[row], tagCount());
+    Loops::forEach(tagCount(), [&](int64_t tag) { masses[row][tag] = float(logMasses[row][tag]); });
     Loops::exponentials(masses[row], tagCount());
     return peak;
   }
@@ -150,7 +150,10 @@ struct CrfBackward : TrellisView {
   bool adds;
   float scale;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t sequence) const { run<PlainLoops>(sequence); }
+  template <class Team>
+  PADDLE_HOST_DEVICE void together(int64_t sequence) const {
+    run<LoopsOf<Team>>(sequence);
+  }
 
   template <class Loops>
   PADDLE_HOST_DEVICE void run(int64_t sequence) const {
@@ -159,54 +162,56 @@ struct CrfBackward : TrellisView {
     if (last < first) return;
     const float weight = weightOf(sequence);
     const ExactSum ending = exactEnding(last);
-    for (int64_t tag = 0; tag < tagCount(); ++tag) {
+    Loops::forEach(tagCount(), [&](int64_t tag) {
       marginals[last][tag] = float(ending.share(tag));
       ratios[first][tag] = 0;
-    }
+    });
     for (int64_t row = last; row > first; --row) handBack<Loops>(row, weight);
     if (scoreGradient.data == nullptr) return;
-    for (int64_t row = first; row <= last; ++row) writeGradient(row, scale * weight);
+    for (int64_t row = first; row <= last; ++row) writeGradient<Loops>(row, scale * weight);
   }
 
   template <class Loops>
   PADDLE_HOST_DEVICE void handBack(int64_t row, float weight) const {
     float* before = marginals[row - 1];
-    bool hasFaint = false;
-    for (int64_t tag = 0; tag < tagCount(); ++tag) {
-      hasFaint |= isFaint(row, tag);
-      ratios[row][tag] = isFaint(row, tag) ? 0 : marginals[row][tag] / inflows[row][tag];
-    }
+    const int faint = sumIn<Loops>(tagCount(), [&](int64_t tag) {
+      const bool isLost = isFaint(row, tag);
+      ratios[row][tag] = isLost ? 0 : marginals[row][tag] / inflows[row][tag];
+      return int{isLost};
+    });
     Loops::sumProducts(ratios[row], factorsByTarget, before);
-    float total = 0;
-    for (int64_t tag = 0; tag < tagCount(); ++tag) total += before[tag] *= masses[row - 1][tag];
-    if (hasFaint) total += handBackFaint(row);
+    float total =
+        sumIn<Loops>(tagCount(), [&](int64_t tag) { return before[tag] *= masses[row - 1][tag]; });
+    if (faint > 0) total += handBackFaint<Loops>(row);
     const float correction = 1 / total;  // or rounding would add up along the sequence
-    for (int64_t tag = 0; tag < tagCount(); ++tag) {
+    Loops::forEach(tagCount(), [&](int64_t tag) {
       before[tag] *= correction;
       ratios[row][tag] *= weight;
-    }
+    });
   }
 
   /// Returns how much it handed back.
+  template <class Loops>
   PADDLE_HOST_DEVICE float handBackFaint(int64_t row) const {
     float total = 0;
     for (int64_t to = 0; to < tagCount(); ++to) {
       if (!isFaint(row, to) || marginals[row][to] == 0) continue;
       const ExactSum inflow = exactInflow(row, to);
-      for (int64_t from = 0; from < tagCount(); ++from) {
+      Loops::forEach(tagCount(), [&](int64_t from) {
         marginals[row - 1][from] += float(marginals[row][to] * inflow.share(from));
-      }
+      });
       total += marginals[row][to];
     }
     return total;
   }
 
+  template <class Loops>
   PADDLE_HOST_DEVICE void writeGradient(int64_t row, float factor) const {
     float* gradient = scoreGradient[row];
-    for (int64_t tag = 0; tag < tagCount(); ++tag) {
+    Loops::forEach(tagCount(), [&](int64_t tag) {
       gradient[tag] = (adds ? gradient[tag] : 0) + factor * marginals[row][tag];
-    }
-    gradient[tags[row]] -= factor;
+    });
+    onceIn<Loops>([&] { gradient[tags[row]] -= factor; });
   }
 };
 
@@ -249,6 +254,39 @@ struct CrfWeightGradient : TrellisView {
         arrivals[from] += weight * marginals[row][tag] * inflow.share(from);
       }
     }
+  }
+
+  /// A team has a sum for each row of the parameter, over the sequences.
+  template <class Team>
+  PADDLE_HOST_DEVICE void together(int64_t tag) const {
+    Team::sumEach(
+        counts.cols, sequences,
+        [&](int64_t i, int64_t sequence) { return countAt(sequence, tag, i); },
+        [&](int64_t i, double sum) {
+          const int64_t from = i - kFirstTransitionRow;
+          if (from >= 0) sum += double(pairs[from][tag]) * factorsByTarget[tag][from];
+          gradient[i][tag] = (adds ? gradient[i][tag] : 0) + float(scale * sum);
+        });
+  }
+
+  /// What `count` adds to own[i].
+  PADDLE_HOST_DEVICE double countAt(int64_t sequence, int64_t tag, int64_t i) const {
+    const int64_t first = offsets[sequence];
+    const int64_t last = offsets[sequence + 1] - 1;
+    if (last < first) return 0;
+    const double weight = weightOf(sequence);
+    if (i < kFirstTransitionRow) {
+      const int64_t row = i == kStartRow ? first : last;
+      return weight * (marginals[row][tag] - float(tags[row] == tag));
+    }
+    const int64_t from = i - kFirstTransitionRow;
+    double arrivals = 0;
+    for (int64_t row = first + 1; row <= last; ++row) {
+      if (tags[row] == tag && tags[row - 1] == from) arrivals -= 1;
+      if (!isFaint(row, tag) || marginals[row][tag] == 0) continue;
+      arrivals += marginals[row][tag] * exactInflow(row, tag).share(from);
+    }
+    return weight * arrivals;
   }
 };
 

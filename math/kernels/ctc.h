@@ -44,27 +44,25 @@ class CtcLattice {
         labels_(labels),
         blank_(blank),
         rows_{memory + CtcLayout::kMargin, layout.width(), layout.states} {
-    for (int64_t i = 0; i < layout.size(); ++i) memory[i] = kImpossible;
-    for (int64_t state = 3; state < layout.states; state += 2) {
-      if (classOf(state) != classOf(state - 2)) rows_[CtcLayout::kSkips][state] = 0;
-    }
+    Loops::forEach(layout.size(), [&](int64_t i) { memory[i] = kImpossible; });
+    Loops::forEach(layout.states / 2 - 1, [&](int64_t i) {
+      if (labels[i + 1] != labels[i]) rows_[CtcLayout::kSkips][2 * i + 3] = 0;
+    });
   }
 
   /// Returns the logarithm of the sum over all paths.
   PADDLE_HOST_DEVICE double forward() {
-    entry(0)[0] = 0;
+    onceIn<Loops>([&] { entry(0)[0] = 0; });
     for (int64_t block = 0; block < layout_.blocks; ++block) {
       if (block > 0) {
         const double* before = sumsAt(block * layout_.blockLength - 1);
-        for (int64_t state = 0; state < layout_.states; ++state)
-          entry(block)[state] = before[state];
+        Loops::forEach(layout_.states, [&](int64_t state) { entry(block)[state] = before[state]; });
       }
       computeBlock(block);
     }
     const int64_t last = layout_.states - 1;
-    double total = 0;
-    PlainLoops::mergeNeighbours(sumsAt(layout_.frames - 1) + last, -1,
-                                rows_[CtcLayout::kSkips] + last, 1, &total);
+    const double total =
+        PlainLoops::merged(sumsAt(layout_.frames - 1) + last, -1, rows_[CtcLayout::kSkips][last]);
     if (hasNaN_) return NAN;
     return total > kImpossible / 2 ? total : -HUGE_VAL;
   }
@@ -73,7 +71,7 @@ class CtcLattice {
   PADDLE_HOST_DEVICE void backward(FloatRows shares) {
     double* ahead = rows_[CtcLayout::kAhead];
     double* sums = rows_[CtcLayout::kScratch];
-    ahead[layout_.states - 1] = 0;
+    onceIn<Loops>([&] { ahead[layout_.states - 1] = 0; });
     for (int64_t frame = layout_.frames - 1; frame >= 0; --frame) {
       if (frame + 1 < layout_.frames && (frame + 1) % layout_.blockLength == 0) {
         computeBlock(frame / layout_.blockLength);
@@ -81,7 +79,7 @@ class CtcLattice {
       Loops::mergeNeighbours(ahead, 1, rows_[CtcLayout::kSkips] + 2, layout_.states, sums);
       addScores(frame, sums, ahead);
       const double* behind = sumsAt(frame);
-      for (int64_t state = 0; state < layout_.states; ++state) sums[state] += behind[state];
+      Loops::forEach(layout_.states, [&](int64_t state) { sums[state] += behind[state]; });
       addShares(sums, shares[frame]);
     }
   }
@@ -116,27 +114,36 @@ class CtcLattice {
 
   PADDLE_HOST_DEVICE void addScores(int64_t frame, const double* sums, double* result) {
     const double peak = peaks_ != nullptr ? peaks_[frame] : 0;
-    for (int64_t state = 0; state < layout_.states; ++state) {
+    const int bad = sumIn<Loops>(layout_.states, [&](int64_t state) {
       const double score = scores_[frame][classOf(state)] - peak;
-      if (!(score < HUGE_VAL)) hasNaN_ = true;
       result[state] = sums[state] + PlainLoops::larger(kImpossible, score);
-    }
+      return score < HUGE_VAL ? 0 : 1;
+    });
+    if (bad > 0) hasNaN_ = true;
   }
 
   PADDLE_HOST_DEVICE void addShares(double* logs, float* shares) const {
-    subtractLargest(logs, layout_.states);
+    subtractLargest<Loops>(logs, layout_.states);
     Loops::exponentials(logs, layout_.states);
-    double blanks = logs[0];
-    double labelled = 0;
-    for (int64_t state = 1; state < layout_.states; state += 2) {
-      labelled += logs[state];
-      blanks += logs[state + 1];
-    }
+    const int64_t count = layout_.states / 2;
+    const double blanks = sumIn<Loops>(count + 1, [&](int64_t i) { return logs[2 * i]; });
+    const double labelled = sumIn<Loops>(count, [&](int64_t i) { return logs[2 * i + 1]; });
     const double scale = 1 / (blanks + labelled);
-    shares[blank_] += float(scale * blanks);
-    for (int64_t state = 1; state < layout_.states; state += 2) {
-      shares[classOf(state)] += float(scale * logs[state]);
-    }
+    onceIn<Loops>([&] { shares[blank_] += float(scale * blanks); });
+    Loops::forEach(count, [&](int64_t i) {
+      if constexpr (Loops::kIsAlone) {
+        shares[labels_[i]] += float(scale * logs[2 * i + 1]);
+      } else {
+        // Labels of one class would collide, so the first of them adds for all.
+        double sum = 0;
+        for (int64_t other = 0; other < count; ++other) {
+          if (labels_[other] != labels_[i]) continue;
+          if (other < i) return;
+          sum += logs[2 * other + 1];
+        }
+        shares[labels_[i]] += float(scale * sum);
+      }
+    });
   }
 
   CtcLayout layout_;
@@ -164,7 +171,10 @@ struct AlignLabels {
   FloatRows shares;  ///< zeros; null if no gradient is wanted
   float* rates;      ///< zeros
 
-  PADDLE_HOST_DEVICE void operator()(int64_t sequence) const { run<PlainLoops>(sequence); }
+  template <class Team>
+  PADDLE_HOST_DEVICE void together(int64_t sequence) const {
+    run<LoopsOf<Team>>(sequence);
+  }
 
   template <class Loops>
   PADDLE_HOST_DEVICE void run(int64_t sequence) const {
@@ -172,22 +182,21 @@ struct AlignLabels {
     const int64_t frames = frameOffsets[sequence + 1] - first;
     const int64_t* own = labels + labelOffsets[sequence];
     const int64_t count = labelOffsets[sequence + 1] - labelOffsets[sequence];
-    costs[sequence] = 0;
+    onceIn<Loops>([&] { costs[sequence] = 0; });
     if (frames == 0 || frames < fewestFrames(own, count)) return;
 
     CtcLattice<Loops> lattice({frames, count}, {scores[first], scores.stride, scores.cols},
                               peaks != nullptr ? peaks + first : nullptr, own, blank,
                               memory + memoryOffsets[sequence]);
     double cost = -lattice.forward();
-    for (int64_t row = first; sums != nullptr && row < first + frames; ++row) {
-      cost += ::log(double(sums[row]));
+    if (sums != nullptr) {
+      cost += sumIn<Loops>(frames, [&](int64_t i) { return ::log(double(sums[first + i])); });
     }
-    costs[sequence] = float(cost);
+    onceIn<Loops>([&] { costs[sequence] = float(cost); });
     if (shares.data == nullptr || !std::isfinite(cost)) return;
     lattice.backward({shares[first], shares.stride, shares.cols});
-    for (int64_t row = first; row < first + frames; ++row) {
-      rates[row] = dividesByFrames ? 1 / float(frames) : 1;
-    }
+    Loops::forEach(frames,
+                   [&](int64_t i) { rates[first + i] = dividesByFrames ? 1 / float(frames) : 1; });
   }
 
   /// Equal neighbours need a blank between them.

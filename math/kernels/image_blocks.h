@@ -44,6 +44,18 @@ struct CutIntoBlocks {
     shape.forEachValue(blocks, image,
                        [=](float& value, int64_t pixel) { value = pixel < 0 ? 0 : pixels[pixel]; });
   }
+
+  PADDLE_HOST_DEVICE int64_t parts() const { return shape.count() * blocks.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t image, int64_t part) const {
+    const int64_t block = part / blocks.cols;
+    const int64_t j = part % blocks.cols;
+    const int64_t line =
+        shape.y.source(block / shape.x.output, j / shape.x.window % shape.y.window);
+    const int64_t column = shape.x.source(block % shape.x.output, j % shape.x.window);
+    const int64_t channel = j / (shape.y.window * shape.x.window);
+    const int64_t pixel = (channel * shape.y.input + line) * shape.x.input + column;
+    blocks[image * shape.count() + block][j] = line < 0 || column < 0 ? 0 : images[image][pixel];
+  }
 };
 
 struct AddBlocks {
@@ -55,6 +67,18 @@ struct AddBlocks {
     shape.forEachValue(blocks, image, [=](float value, int64_t pixel) {
       if (pixel >= 0) pixels[pixel] += value;
     });
+  }
+
+  PADDLE_HOST_DEVICE int64_t parts() const { return images.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t image, int64_t pixel) const {
+    const Windows windows{{shape.channels}, {shape.channels}, shape.y, shape.x};
+    const Windows::Place at = windows.inputPlace(pixel);
+    float sum = images[image][pixel];
+    windows.forEachReader(at, [&](int64_t i, int64_t j, int64_t down, int64_t across) {
+      const float* block = blocks[image * shape.count() + down * shape.x.output + across];
+      sum += block[(at.channel * shape.y.window + i) * shape.x.window + j];
+    });
+    images[image][pixel] = sum;
   }
 };
 

@@ -6,20 +6,24 @@
 
 namespace paddle {
 
+/// Where the dot of two vectors is among those of their row.
+PADDLE_HOST_DEVICE inline int64_t pairIndex(int64_t later, int64_t earlier) {
+  return later * (later - 1) / 2 + earlier;
+}
+
 struct PairwiseDots {
   FloatRows vectors, dots;
   int64_t size;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t row) const {
-    const float* x = vectors[row];
-    float* dot = dots[row];
-    for (int64_t a = size; a < vectors.cols; a += size) {
-      for (int64_t b = 0; b < a; b += size) {
-        float sum = 0;
-        for (int64_t d = 0; d < size; ++d) sum += x[a + d] * x[b + d];
-        *dot++ = sum;
-      }
-    }
+  PADDLE_HOST_DEVICE int64_t parts() const { return dots.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t row, int64_t pair) const {
+    int64_t a = 1;
+    while (pairIndex(a + 1, 0) <= pair) ++a;
+    const float* later = vectors[row] + a * size;
+    const float* earlier = vectors[row] + (pair - pairIndex(a, 0)) * size;
+    float sum = 0;
+    for (int64_t d = 0; d < size; ++d) sum += later[d] * earlier[d];
+    dots[row][pair] = sum;
   }
 };
 
@@ -27,17 +31,15 @@ struct PairwiseDotsBackward {
   FloatRows vectors, ofDots, ofVectors;
   int64_t size;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t row) const {
-    const float* x = vectors[row];
-    const float* ofDot = ofDots[row];
-    float* gradient = ofVectors[row];
-    for (int64_t a = size; a < vectors.cols; a += size) {
-      for (int64_t b = 0; b < a; b += size) {
-        const float g = *ofDot++;
-        for (int64_t d = 0; d < size; ++d) gradient[a + d] += g * x[b + d];
-        for (int64_t d = 0; d < size; ++d) gradient[b + d] += g * x[a + d];
-      }
+  PADDLE_HOST_DEVICE int64_t parts() const { return vectors.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t row, int64_t j) const {
+    const int64_t a = j / size;
+    const float* x = vectors[row] + j % size;
+    float sum = ofVectors[row][j];
+    for (int64_t b = 0; b * size < vectors.cols; ++b) {
+      if (b != a) sum += ofDots[row][a > b ? pairIndex(a, b) : pairIndex(b, a)] * x[b * size];
     }
+    ofVectors[row][j] = sum;
   }
 };
 
@@ -57,6 +59,18 @@ struct PairwiseProductSums {
       }
     }
   }
+
+  PADDLE_HOST_DEVICE int64_t parts() const { return sums.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t row, int64_t d) const {
+    float sum = 0;
+    float product = 0;
+    for (int64_t j = d; j < vectors.cols; j += sums.cols) {
+      product += vectors[row][j] * sum;
+      sum += vectors[row][j];
+    }
+    sums[row][d] = sum;
+    products[row][d] = product;
+  }
 };
 
 struct PairwiseDotSumBackward {
@@ -70,6 +84,11 @@ struct PairwiseDotSumBackward {
       float* gradient = ofVectors[row] + a;
       for (int64_t d = 0; d < sums.cols; ++d) gradient[d] += g * (sum[d] - x[d]);
     }
+  }
+
+  PADDLE_HOST_DEVICE int64_t parts() const { return vectors.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t row, int64_t j) const {
+    ofVectors[row][j] += *ofTotals[row] * (sums[row][j % sums.cols] - vectors[row][j]);
   }
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
-// The kernels of math/row_moves.h. Each call handles one row.
+// The kernels of math/row_moves.h. Each call handles one row. On a GPU, the number -1 marks a gap
+// in a list of rows: see `sumRowsForUpdate`.
 
 #include <cstring>
 
@@ -17,6 +18,11 @@ struct TakeRows {
   PADDLE_HOST_DEVICE void operator()(int64_t row) const {
     memcpy(result[row], source[rows[row]], source.cols * sizeof(T));
   }
+
+  PADDLE_HOST_DEVICE int64_t parts() const { return source.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t row, int64_t j) const {
+    result[row][j] = rows[row] < 0 ? 0 : source[rows[row]][j];
+  }
 };
 
 template <class T>
@@ -26,6 +32,11 @@ struct PutRows {
 
   PADDLE_HOST_DEVICE void operator()(int64_t row) const {
     memcpy(destination[rows[row]], values[row], values.cols * sizeof(T));
+  }
+
+  PADDLE_HOST_DEVICE int64_t parts() const { return values.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t row, int64_t j) const {
+    if (rows[row] >= 0) destination[rows[row]][j] = values[row][j];
   }
 };
 
@@ -41,6 +52,12 @@ struct TakeUniformRows {
       if (i % 4 == 0) words = randomBlock(key, i / 4);
       result[row][i - first] = unitFloat(words.v[i % 4]);
     }
+  }
+
+  PADDLE_HOST_DEVICE int64_t parts() const { return result.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t row, int64_t j) const {
+    const int64_t i = rows[row] * result.cols + j;
+    result[row][j] = unitFloat(randomBlock(key, i / 4).v[i % 4]);
   }
 };
 

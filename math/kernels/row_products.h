@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "math/kernels/kernel.h"
 #include "math/kernels/rows_of.h"
 
 namespace paddle {
@@ -17,17 +18,22 @@ struct OuterProduct {
       for (int64_t d = 0; d < b.cols; ++d) result[row][k * b.cols + d] += factor * b[row][d];
     }
   }
+
+  PADDLE_HOST_DEVICE int64_t parts() const { return result.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t row, int64_t j) const {
+    result[row][j] += a[row][j / b.cols] * b[row][j % b.cols];
+  }
 };
 
 struct MatrixTimesVector {
   FloatRows a, b, result;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t row) const {
-    for (int64_t k = 0; k < result.cols; ++k) {
-      float sum = 0;
-      for (int64_t d = 0; d < b.cols; ++d) sum += a[row][k * b.cols + d] * b[row][d];
-      result[row][k] += sum;
-    }
+  template <class Team>
+  PADDLE_HOST_DEVICE void together(int64_t row) const {
+    Team::sumEach(
+        result.cols, b.cols,
+        [&](int64_t k, int64_t d) { return a[row][k * b.cols + d] * b[row][d]; },
+        [&](int64_t k, float sum) { result[row][k] += sum; });
   }
 };
 
@@ -41,6 +47,13 @@ struct VectorTimesMatrix {
         result[row][d] += factor * b[row][k * result.cols + d];
       }
     }
+  }
+
+  PADDLE_HOST_DEVICE int64_t parts() const { return result.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t row, int64_t d) const {
+    float sum = result[row][d];
+    for (int64_t k = 0; k < a.cols; ++k) sum += a[row][k] * b[row][k * result.cols + d];
+    result[row][d] = sum;
   }
 };
 
@@ -59,13 +72,23 @@ struct CircularCorrelation {
       }
     }
   }
+
+  PADDLE_HOST_DEVICE int64_t parts() const { return result.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t row, int64_t i) const {
+    float sum = result[row][i];
+    for (int64_t j = 0; j < b.cols; ++j) {
+      sum += b[row][j] * a[row][((i + step * j + shift) % a.cols + a.cols) % a.cols];
+    }
+    result[row][i] = sum;
+  }
 };
 
 struct RaiseToPower {
   FloatRows a, b, result;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t row) const {
-    for (int64_t d = 0; d < a.cols; ++d) result[row][d] += powf(a[row][d], *b[row]);
+  PADDLE_HOST_DEVICE int64_t parts() const { return a.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t row, int64_t d) const {
+    result[row][d] += powf(a[row][d], *b[row]);
   }
 };
 

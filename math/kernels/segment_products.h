@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "math/kernels/kernel.h"
 #include "math/kernels/rows_of.h"
 
 namespace paddle {
@@ -13,12 +14,11 @@ struct WeighSegment {
   const int64_t* offsets;
   bool adds;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t s) const {
-    for (int64_t j = 0; j < rows.cols; ++j) {
-      float sum = adds ? sums[s][j] : 0;
-      for (int64_t r = offsets[s]; r < offsets[s + 1]; ++r) sum += *weights[r] * rows[r][j];
-      sums[s][j] = sum;
-    }
+  PADDLE_HOST_DEVICE int64_t parts() const { return rows.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t s, int64_t j) const {
+    float sum = adds ? sums[s][j] : 0;
+    for (int64_t r = offsets[s]; r < offsets[s + 1]; ++r) sum += *weights[r] * rows[r][j];
+    sums[s][j] = sum;
   }
 };
 
@@ -27,12 +27,13 @@ struct DotWithinSegment {
   const int64_t* offsets;
   bool adds;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t s) const {
-    for (int64_t r = offsets[s]; r < offsets[s + 1]; ++r) {
-      float sum = adds ? *dots[r] : 0;
-      for (int64_t j = 0; j < rows.cols; ++j) sum += ofSegments[s][j] * rows[r][j];
-      *dots[r] = sum;
-    }
+  template <class Team>
+  PADDLE_HOST_DEVICE void together(int64_t s) const {
+    const int64_t first = offsets[s];
+    Team::sumEach(
+        offsets[s + 1] - first, rows.cols,
+        [&](int64_t r, int64_t j) { return ofSegments[s][j] * rows[first + r][j]; },
+        [&](int64_t r, float sum) { *dots[first + r] = (adds ? *dots[first + r] : 0) + sum; });
   }
 };
 
@@ -41,11 +42,10 @@ struct ScaleOverSegment {
   const int64_t* offsets;
   bool adds;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t s) const {
+  PADDLE_HOST_DEVICE int64_t parts() const { return rows.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t s, int64_t j) const {
     for (int64_t r = offsets[s]; r < offsets[s + 1]; ++r) {
-      for (int64_t j = 0; j < rows.cols; ++j) {
-        rows[r][j] = (adds ? rows[r][j] : 0) + *weights[r] * ofSegments[s][j];
-      }
+      rows[r][j] = (adds ? rows[r][j] : 0) + *weights[r] * ofSegments[s][j];
     }
   }
 };
@@ -55,12 +55,15 @@ struct ScoreAdditively {
   const float* weights;
   const int64_t* offsets;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t s) const {
-    for (int64_t r = offsets[s]; r < offsets[s + 1]; ++r) {
-      float sum = 0;
-      for (int64_t j = 0; j < keys.cols; ++j) sum += weights[j] * tanhf(queries[s][j] + keys[r][j]);
-      *scores[r] = sum;
-    }
+  template <class Team>
+  PADDLE_HOST_DEVICE void together(int64_t s) const {
+    const int64_t first = offsets[s];
+    Team::sumEach(
+        offsets[s + 1] - first, keys.cols,
+        [&](int64_t r, int64_t j) {
+          return weights[j] * tanhf(queries[s][j] + keys[first + r][j]);
+        },
+        [&](int64_t r, float sum) { *scores[first + r] = sum; });
   }
 };
 
@@ -70,16 +73,19 @@ struct ScoreAdditivelyBackward {
   const float* weights;
   const int64_t* offsets;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t s) const {
+  PADDLE_HOST_DEVICE int64_t parts() const { return keys.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t s, int64_t j) const {
+    float ofQuery = 0;
+    float ofWeight = 0;
     for (int64_t r = offsets[s]; r < offsets[s + 1]; ++r) {
-      for (int64_t j = 0; j < keys.cols; ++j) {
-        const float hidden = tanhf(queries[s][j] + keys[r][j]);
-        const float ofSum = *ofScores[r] * weights[j] * (1 - hidden * hidden);
-        ofQueries[s][j] += ofSum;
-        ofKeys[r][j] += ofSum;
-        ofWeights[s][j] += *ofScores[r] * hidden;
-      }
+      const float hidden = tanhf(queries[s][j] + keys[r][j]);
+      const float ofSum = *ofScores[r] * weights[j] * (1 - hidden * hidden);
+      ofQuery += ofSum;
+      ofWeight += *ofScores[r] * hidden;
+      ofKeys[r][j] += ofSum;
     }
+    ofQueries[s][j] += ofQuery;
+    ofWeights[s][j] += ofWeight;
   }
 };
 

@@ -2,6 +2,7 @@
 
 // The kernels of math/segments.h. Each call handles one segment.
 
+#include "math/kernels/kernel.h"
 #include "math/kernels/rows_of.h"
 #include "math/kernels/top_k.h"
 
@@ -12,11 +13,11 @@ struct SumSegment {
   const int64_t* offsets;
   bool adds;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t s) const {
-    for (int64_t j = 0; !adds && j < sums.cols; ++j) sums[s][j] = 0;
-    for (int64_t row = offsets[s]; row < offsets[s + 1]; ++row) {
-      for (int64_t j = 0; j < sums.cols; ++j) sums[s][j] += values[row][j];
-    }
+  PADDLE_HOST_DEVICE int64_t parts() const { return sums.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t s, int64_t j) const {
+    float sum = adds ? sums[s][j] : 0;
+    for (int64_t row = offsets[s]; row < offsets[s + 1]; ++row) sum += values[row][j];
+    sums[s][j] = sum;
   }
 };
 
@@ -25,11 +26,11 @@ struct SpreadOverSegment {
   const int64_t* offsets;
   bool adds;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t s) const {
+  PADDLE_HOST_DEVICE int64_t parts() const { return values.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t s, int64_t j) const {
+    const float value = values[s][j];
     for (int64_t row = offsets[s]; row < offsets[s + 1]; ++row) {
-      for (int64_t j = 0; j < values.cols; ++j) {
-        result[row][j] = (adds ? result[row][j] : 0) + values[s][j];
-      }
+      result[row][j] = (adds ? result[row][j] : 0) + value;
     }
   }
 };
@@ -39,22 +40,19 @@ struct MaxOfSegment {
   IdRows rows;
   const int64_t* offsets;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t s) const {
-    const int64_t first = offsets[s];
-    const bool isEmpty = first == offsets[s + 1];
-    for (int64_t j = 0; j < values.cols; ++j) {
-      maxima[s][j] = isEmpty ? 0 : values[first][j];
-      rows[s][j] = isEmpty ? -1 : first;
-    }
-    for (int64_t row = first + 1; row < offsets[s + 1]; ++row) {
-      for (int64_t j = 0; j < values.cols; ++j) {
-        const float value = values[row][j];
-        if (value > maxima[s][j] || value != value) {
-          maxima[s][j] = value;
-          rows[s][j] = row;
-        }
+  PADDLE_HOST_DEVICE int64_t parts() const { return values.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t s, int64_t j) const {
+    float most = 0;
+    int64_t best = -1;
+    for (int64_t row = offsets[s]; row < offsets[s + 1]; ++row) {
+      const float value = values[row][j];
+      if (best < 0 || value > most || value != value) {
+        most = value;
+        best = row;
       }
     }
+    maxima[s][j] = most;
+    rows[s][j] = best;
   }
 };
 
@@ -63,10 +61,9 @@ struct AddAtMaxima {
   FloatRows values, matrix;
   IdRows rows;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t s) const {
-    for (int64_t j = 0; j < values.cols; ++j) {
-      if (rows[s][j] >= 0) matrix[rows[s][j]][j] += values[s][j];
-    }
+  PADDLE_HOST_DEVICE int64_t parts() const { return values.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t s, int64_t j) const {
+    if (rows[s][j] >= 0) matrix[rows[s][j]][j] += values[s][j];
   }
 };
 
@@ -91,8 +88,9 @@ struct RowsAsFloats {
   IdRows rows;
   FloatRows result;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t s) const {
-    for (int64_t j = 0; j < rows.cols; ++j) result[s][j] = rows[s][j] < 0 ? 0 : float(rows[s][j]);
+  PADDLE_HOST_DEVICE int64_t parts() const { return rows.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t s, int64_t j) const {
+    result[s][j] = rows[s][j] < 0 ? 0 : float(rows[s][j]);
   }
 };
 

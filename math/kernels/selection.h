@@ -20,6 +20,13 @@ struct Transpose {
       for (int64_t j = begin; j < end; ++j) result[j][i] = (adds ? result[j][i] : 0) + matrix[i][j];
     }
   }
+
+  PADDLE_HOST_DEVICE int64_t parts() const { return kBand * result.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t band, int64_t part) const {
+    const int64_t i = part / kBand;
+    const int64_t j = band * kBand + part % kBand;
+    if (j < matrix.cols) result[j][i] = (adds ? result[j][i] : 0) + matrix[i][j];
+  }
 };
 
 struct KeepRowWithId {
@@ -28,12 +35,11 @@ struct KeepRowWithId {
   int64_t id;
   bool adds;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t row) const {
+  PADDLE_HOST_DEVICE int64_t parts() const { return source.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t row, int64_t j) const {
     const bool isKept = *ids[row] == id;
     if (adds && !isKept) return;
-    for (int64_t j = 0; j < source.cols; ++j) {
-      result[row][j] = (adds ? result[row][j] : 0) + (isKept ? source[row][j] : 0);
-    }
+    result[row][j] = (adds ? result[row][j] : 0) + (isKept ? source[row][j] : 0);
   }
 };
 

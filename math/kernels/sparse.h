@@ -34,12 +34,12 @@ struct MultiplySparse {
   FloatRows right, product;
   bool adds;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t row) const {
-    float* sums = product[row];
-    for (int64_t j = 0; !adds && j < product.cols; ++j) sums[j] = 0;
-    left.forEach(row, [&](int64_t, int64_t column, float value) {
-      for (int64_t j = 0; j < product.cols; ++j) sums[j] += value * right[column][j];
-    });
+  PADDLE_HOST_DEVICE int64_t parts() const { return product.cols; }
+  PADDLE_HOST_DEVICE void operator()(int64_t row, int64_t j) const {
+    float sum = adds ? product[row][j] : 0;
+    left.forEach(row,
+                 [&](int64_t, int64_t column, float value) { sum += value * right[column][j]; });
+    product[row][j] = sum;
   }
 };
 
@@ -64,12 +64,13 @@ struct SampledProduct {
   SparseView pattern;
   FloatRows left, right, products;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t row) const {
-    pattern.forEach(row, [&](int64_t entry, int64_t column, float) {
-      float sum = 0;
-      for (int64_t j = 0; j < left.cols; ++j) sum += left[row][j] * right[column][j];
-      *products[entry] = sum;
-    });
+  template <class Team>
+  PADDLE_HOST_DEVICE void together(int64_t row) const {
+    const int64_t first = pattern.offsets[row];
+    Team::sumEach(
+        pattern.offsets[row + 1] - first, left.cols,
+        [&](int64_t i, int64_t j) { return left[row][j] * right[pattern.columns[first + i]][j]; },
+        [&](int64_t i, float sum) { *products[first + i] = sum; });
   }
 };
 

@@ -22,13 +22,11 @@ struct AddRowTerms {
   const RowTerm* terms;
   int64_t count;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t band) const {
-    const int64_t begin = band * kColumnsTogether;
-    const int64_t end = begin + kColumnsTogether < sums.cols ? begin + kColumnsTogether : sums.cols;
-    for (const RowTerm* term = terms; term != terms + count; ++term) {
-      for (int64_t j = begin; j < end; ++j) {
-        sums[term->row][j] += term->weight * values[term->source][j];
-      }
+  PADDLE_HOST_DEVICE int64_t parts() const { return kColumnsTogether; }
+  PADDLE_HOST_DEVICE void operator()(int64_t band, int64_t part) const {
+    const int64_t j = band * kColumnsTogether + part;
+    for (const RowTerm* term = terms; j < sums.cols && term != terms + count; ++term) {
+      sums[term->row][j] += term->weight * values[term->source][j];
     }
   }
 };
@@ -43,9 +41,11 @@ struct RenewStamps {
   uint32_t now;
 
   PADDLE_HOST_DEVICE void operator()(int64_t i) const {
-    uint32_t stamp = 0;
-    memcpy(&stamp, stamps[rows[i]], sizeof stamp);
-    memcpy(stamps[rows[i]], &now, sizeof now);
+    uint32_t stamp = now;
+    if (rows[i] >= 0) {
+      memcpy(&stamp, stamps[rows[i]], sizeof stamp);
+      memcpy(stamps[rows[i]], &now, sizeof now);
+    }
     ages[i] = float(now - stamp);
   }
 };

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "math/kernels/kernel.h"
 #include "math/kernels/rows_of.h"
 
 namespace paddle {
@@ -25,6 +26,23 @@ struct TopKOfRow {
       sink(x, heap, last, 0, heap[last]);
       heap[last] = worst;
       values[row][last] = x[worst];
+    }
+  }
+
+  /// A team finds one place after another: the best column that comes after the one before.
+  template <class Team>
+  PADDLE_HOST_DEVICE void together(int64_t row) const {
+    const float* x = matrix[row];
+    int64_t found = -1;
+    for (int64_t place = 0; place < ids.cols; ++place) {
+      found = Team::fold(
+          matrix.cols, int64_t{-1},
+          [&](int64_t j) { return found < 0 || comesBefore(x, found, j) ? j : -1; },
+          [&](int64_t a, int64_t b) { return a < 0 || (b >= 0 && comesBefore(x, b, a)) ? b : a; });
+      onceIn<Team>([&] {
+        ids[row][place] = found;
+        values[row][place] = x[found];
+      });
     }
   }
 

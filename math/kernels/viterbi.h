@@ -12,7 +12,10 @@ struct Viterbi {
   RowsOf<double> best;  ///< room for the score of the best path to each tag of each row
   int64_t* tags;
 
-  PADDLE_HOST_DEVICE void operator()(int64_t sequence) const { run<PlainLoops>(sequence); }
+  template <class Team>
+  PADDLE_HOST_DEVICE void together(int64_t sequence) const {
+    run<LoopsOf<Team>>(sequence);
+  }
 
   template <class Loops>
   PADDLE_HOST_DEVICE void run(int64_t sequence) const {
@@ -20,16 +23,18 @@ struct Viterbi {
     const int64_t last = offsets[sequence + 1] - 1;
     if (last < first) return;
     const FloatRows transitions{weights[kFirstTransitionRow], weights.stride, weights.cols};
-    for (int64_t tag = 0; tag < scores.cols; ++tag) best[first][tag] = weights[kStartRow][tag];
+    Loops::forEach(scores.cols, [&](int64_t tag) { best[first][tag] = weights[kStartRow][tag]; });
     for (int64_t row = first; row <= last; ++row) {
       if (row > first) Loops::maxSums(best[row - 1], transitions, best[row]);
-      for (int64_t tag = 0; tag < scores.cols; ++tag) best[row][tag] += scores[row][tag];
-      subtractLargest(best[row], scores.cols);
+      Loops::forEach(scores.cols, [&](int64_t tag) { best[row][tag] += scores[row][tag]; });
+      subtractLargest<Loops>(best[row], scores.cols);
     }
-    tags[last] = choose(best[last], weights[kEndRow], 1);
-    for (int64_t row = last; row > first; --row) {
-      tags[row - 1] = choose(best[row - 1], transitions[0] + tags[row], transitions.stride);
-    }
+    onceIn<Loops>([&] {
+      tags[last] = choose(best[last], weights[kEndRow], 1);
+      for (int64_t row = last; row > first; --row) {
+        tags[row - 1] = choose(best[row - 1], transitions[0] + tags[row], transitions.stride);
+      }
+    });
   }
 
   /// The first i with the largest paths[i] + ways[i * stride].

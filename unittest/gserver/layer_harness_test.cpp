@@ -5,6 +5,8 @@
 #include "gserver/layers/core/operators.h"
 #include "gserver/layers/core/projections.h"
 #include "gserver/machines/model_builder.h"
+#include "math/device.h"
+#include "unittest/devices.h"
 #include "unittest/gserver/layer_cases.h"
 #include "unittest/gserver/network_support.h"
 
@@ -72,9 +74,9 @@ class EveryLayer : public ::testing::TestWithParam<LayerCase> {
 
   template <class Check>
   static void inEverySetting(const Check& check) {
-    for (Device* device : {&cpu(), &isolatedDevice()}) {
+    for (Device* device : {&cpu(), &isolatedDevice(), &gpuUnderTest()}) {
       for (const bool optimize : {false, true}) {
-        SCOPED_TRACE(fmt::format("on the CPU: {}, optimized: {}", device == &cpu(), optimize));
+        SCOPED_TRACE(fmt::format("on {}, optimized: {}", device->name(), optimize));
         check(*make(*device, optimize));
       }
     }

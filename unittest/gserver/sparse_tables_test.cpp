@@ -1,5 +1,6 @@
 #include "parameter/updater.h"
 #include "proto/trainer_config.pb.h"
+#include "unittest/devices.h"
 #include "unittest/gserver/network_support.h"
 
 namespace paddle::test {
@@ -24,7 +25,7 @@ TEST(Lookups, JoinTheConcatThatAloneReadsThem) {
       layers { name: "h" type: "fc" size: 2 input: "x" }
       layers { name: "all" type: "concat" input: ["a", "h", "b", "c"] }
       input_layer_names: ["label", "label2", "x"] output_layer_names: ["all", "c"])");
-  for (Device* device : {&cpu(), &isolatedDevice()}) {
+  for (Device* device : {&cpu(), &isolatedDevice(), &gpuUnderTest()}) {
     NeuralNetwork planned(model, {.device = device});
     NeuralNetwork written(model, {.optimize = false});
     scatterParameters(planned, 1);

@@ -2,6 +2,7 @@
 
 #include "math/cpu/threads.h"
 #include "math/primitives.h"
+#include "unittest/devices.h"
 #include "unittest/draws.h"
 #include "unittest/math/instruction_sets.h"
 #include "unittest/support.h"
@@ -36,10 +37,14 @@ TEST(Map, EveryOperationAgreesWithLibmOnSpecialValues) {
     for (int code = 0; code < kOpCount; ++code) {
       const auto op = static_cast<Op>(code);
       const Tensor got = Tensor::of(a);
-      map(Formula({Expr(op, {Expr::input(0), Expr::input(1), 0.5F})}), {got, Tensor::of(b)}, {got});
+      const Tensor onGpu = got.to(gpuUnderTest());
+      const Formula formula({Expr(op, {Expr::input(0), Expr::input(1), 0.5F})});
+      map(formula, {got, Tensor::of(b)}, {got});
+      map(formula, {onGpu, Tensor::of(b).to(onGpu.device())}, {onGpu});
       std::vector<float> want(a.size());
       for (size_t i = 0; i < a.size(); ++i) want[i] = apply(op, a[i], b[i], 0.5F);
       EXPECT_TRUE(allClose(got, Tensor::of(want), 1e-6F)) << "operation " << code;
+      EXPECT_TRUE(allClose(onGpu, Tensor::of(want), 1e-6F)) << "operation " << code;
     }
   });
 }
@@ -47,7 +52,7 @@ TEST(Map, EveryOperationAgreesWithLibmOnSpecialValues) {
 TEST(Map, SpreadsAndReducesByRowAndChannel) {
   static const Formula kFormula =
       Formula::of([](E x, E row, E channel) { return std::vector<Expr>(4, x * row + channel); });
-  for (Device* device : {&cpu(), &isolatedDevice()}) {
+  for (Device* device : {&cpu(), &isolatedDevice(), &gpuUnderTest()}) {
     const auto on = [&](const std::vector<float>& values) {
       return Tensor::of(values).to(*device);
     };
@@ -120,6 +125,16 @@ TEST(Map, TilesAgreeWithThePlainForm) {
     }
   });
   setThreadCount(availableCores());
+}
+
+TEST(Map, OnAGpuAgreesWithThePlainForm) {
+  for (uint64_t seed = 0; seed < 150; ++seed) {
+    const std::vector<Tensor> got = runRandomMap(seed, gpuUnderTest());
+    const std::vector<Tensor> want = runRandomMap(seed, isolatedDevice());
+    for (size_t i = 0; i < got.size(); ++i) {
+      ASSERT_TRUE(allClose(got[i], want[i], 2e-4F)) << "seed " << seed << ", result " << i;
+    }
+  }
 }
 
 TEST(FlushDenormals, ReachesEveryThreadAndRestoresTheCallers) {

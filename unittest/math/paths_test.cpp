@@ -4,6 +4,7 @@
 
 #include "math/crf.h"
 #include "math/ctc.h"
+#include "unittest/devices.h"
 #include "unittest/math/instruction_sets.h"
 #include "unittest/support.h"
 
@@ -18,6 +19,7 @@ using ::testing::FloatNear;
 template <class Check>
 void inEveryForm(const Check& check) {
   check(isolatedDevice());
+  check(gpuUnderTest());
   forEachInstructionSet([&] { check(cpu()); });
 }
 

@@ -5,6 +5,7 @@
 #include "math/cpu/threads.h"
 #include "math/cpu/winograd.h"
 #include "math/device.h"
+#include "unittest/devices.h"
 #include "unittest/draws.h"
 #include "unittest/math/instruction_sets.h"
 #include "unittest/support.h"
@@ -12,16 +13,21 @@
 namespace paddle::test {
 namespace {
 
-/// Runs the same seeded trials with the tuned kernels and with the plain ones.
+/// Runs the same seeded trials with the plain kernels, the tuned ones and a GPU's.
 void expectDevicesAgree(int trials, const std::function<std::vector<Tensor>(Draws&, Device&)>& run,
                         float tolerance = 1e-4F) {
   for (int seed = 0; seed < trials; ++seed) {
-    Draws first(seed);
-    Draws second(seed);
-    const std::vector<Tensor> tuned = run(first, cpu());
-    const std::vector<Tensor> plain = run(second, isolatedDevice());
-    for (size_t i = 0; i < tuned.size(); ++i) {
-      ASSERT_TRUE(allClose(tuned[i], plain[i], tolerance)) << "seed " << seed << ", result " << i;
+    const auto runOn = [&](Device& device) {
+      Draws draws(seed);
+      return run(draws, device);
+    };
+    const std::vector<Tensor> plain = runOn(isolatedDevice());
+    for (Device* device : {&cpu(), &gpuUnderTest()}) {
+      const std::vector<Tensor> got = runOn(*device);
+      for (size_t i = 0; i < got.size(); ++i) {
+        ASSERT_TRUE(allClose(got[i], plain[i], tolerance))
+            << device->name() << ", seed " << seed << ", result " << i;
+      }
     }
   }
 }

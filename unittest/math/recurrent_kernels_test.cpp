@@ -2,6 +2,7 @@
 
 #include "math/gates.h"
 #include "math/packed_matrix.h"
+#include "unittest/devices.h"
 #include "unittest/math/instruction_sets.h"
 #include "unittest/support.h"
 
@@ -41,26 +42,26 @@ TEST(PackedMatrix, MultipliesAtAnySize) {
 }
 
 /// All that the gate kernels write, forward and backward.
-std::vector<Tensor> runGates(Device& device, CellSquashes squashes, bool hasWeights) {
-  constexpr int64_t kRows = 3;
+std::vector<Tensor> runGates(Device& device, CellSquashes squashes, bool hasWeights,
+                             int64_t samples = 3) {
   constexpr int64_t kUnits = 19;
   std::vector<Tensor> all;
   const auto make = [&](int64_t rows, int64_t blocks) {
     return all.emplace_back(randomTensor({rows, blocks * kUnits}, all.size()).to(device));
   };
-  const auto state = [&] { return make(kRows, 1); };
+  const auto state = [&] { return make(samples, 1); };
   const auto weight = [&](int64_t blocks) { return hasWeights ? make(1, blocks) : Tensor(); };
 
   const Tensor before = state(), first = state(), second = state();
   const LstmWeights weights{weight(4), weight(3)};
   const LstmWeights sums{weight(4), weight(3)};
-  Tensor gates = make(kRows, 4);
+  Tensor gates = make(samples, 4);
   lstmForward(squashes, weights, gates, before, first, second);
   const Tensor ofCell = state();
   lstmBackward(squashes, weights, gates, before, second, ofCell, sums);
 
   const Tensor reset = state(), output = state(), ofBefore = hasWeights ? state() : Tensor();
-  gates = make(kRows, 3);
+  gates = make(samples, 3);
   gruGatesForward(squashes, weights.peepholes, gates, before, reset);
   gruOutputForward(squashes, weights.peepholes, gates, before, output);
   gruOutputBackward(squashes, gates, before, output, ofBefore, sums.peepholes);
@@ -77,6 +78,16 @@ TEST(Gates, AgreeWithTheirPlainForms) {
       for (size_t j = 0; j < got.size(); ++j) EXPECT_TRUE(allClose(got[j], want[j], 1e-4F)) << j;
     }
   });
+}
+
+TEST(Gates, OnAGpuAgreeWithTheTunedForms) {
+  for (int i = 0; i < 8; ++i) {
+    const CellSquashes squashes{Squash(i % 4), Squash((i + 1) % 4), Squash((i + 2) % 4)};
+    const int64_t rows = i % 2 == 0 ? 3 : 70;
+    const std::vector<Tensor> got = runGates(gpuUnderTest(), squashes, i < 4, rows);
+    const std::vector<Tensor> want = runGates(cpu(), squashes, i < 4, rows);
+    for (size_t j = 0; j < got.size(); ++j) EXPECT_TRUE(allClose(got[j], want[j], 1e-4F)) << j;
+  }
 }
 
 TEST(Gates, SquashAccuratelyAtAnyMagnitudeAndHandOnNaNs) {

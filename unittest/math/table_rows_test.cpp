@@ -2,6 +2,7 @@
 
 #include "math/primitives.h"
 #include "math/row_moves.h"
+#include "unittest/devices.h"
 #include "unittest/math/instruction_sets.h"
 #include "unittest/support.h"
 
@@ -44,17 +45,21 @@ std::vector<Tensor> resultsOn(Device& device, int64_t width) {
   }
   const auto [rows, sums] = sumRows(contributionsOn(device, width));
   putRows(sums, rows, results.emplace_back(table));
+  const RowSums listed = sumRowsForUpdate(contributionsOn(device, width));
+  putRows(listed.sums, listed.rows, results.emplace_back(gappedOn(device, kTableRows, width, 8)));
   return results;
 }
 
 TEST(TableRows, TunedKernelsAgreeWithThePlainOnes) {
   for (const int64_t width : {1, 2, 3, 8, 16, 31, 150}) {
     const std::vector<Tensor> want = resultsOn(isolatedDevice(), width);
-    forEachInstructionSet([&] {
-      const std::vector<Tensor> got = resultsOn(cpu(), width);
+    const auto check = [&](Device& device) {
+      const std::vector<Tensor> got = resultsOn(device, width);
       for (size_t i = 0; i < want.size(); ++i)
         EXPECT_TRUE(allClose(got[i], want[i])) << width << " " << i;
-    });
+    };
+    forEachInstructionSet([&] { check(cpu()); });
+    check(gpuUnderTest());
   }
 }
 

@@ -4,6 +4,7 @@
 #include "math/primitives.h"
 #include "parameter/row_table.h"
 #include "parameter/update_rule.h"
+#include "unittest/devices.h"
 #include "unittest/parameter/plain_optimizer.h"
 #include "unittest/parameter/training.h"
 
@@ -97,7 +98,7 @@ TEST_P(EverySparseRule, FollowsItsFormulasWithAndWithoutSparseUpdate) {
       {"gradient_clipping_threshold: 0.4 weight_decay: 0.5", ""},
       {"weight_decay: 0.5", "learning_rate: 0 decay_rate_l1: 0.1"},
       {"average_window: 0.5 learning_method: 'adadelta'", method() + "decay_rate: 0.3"}};
-  for (Device* device : {&cpu(), &isolatedDevice()}) {
+  for (Device* device : {&cpu(), &isolatedDevice(), &gpuUnderTest()}) {
     for (const auto& [global, own] : cases) {
       expectPlainResults(method() + global, kSparse + own, *device);
       expectPlainResults(method() + global, kDense + own, *device);
@@ -173,7 +174,7 @@ TEST(SparseUpdates, WeightDecayCatchesUpWithTheDenseResult) {
 
 TEST(SparseUpdates, AverageTheStoredValuesAndTrainAsWithout) {
   const std::vector<int> firstAveraged = {1, 1, 1, 3, 3, 5, 5, 7, 7, 9, 9, 11};
-  for (Device* device : {&cpu(), &isolatedDevice()}) {
+  for (Device* device : {&cpu(), &isolatedDevice(), &gpuUnderTest()}) {
     const std::string own = kSparse + "decay_rate: 0.3";
     TableTraining unaveraged("", own, *device);
     std::vector<std::vector<float>> history;
@@ -246,7 +247,7 @@ TEST(RowTable, MovesWhenItOutgrowsItsAddresses) {
 }
 
 TEST(RowTable, GrowsAndChangesItsFieldsAroundWhatItHolds) {
-  for (Device* device : {&cpu(), &isolatedDevice()}) {
+  for (Device* device : {&cpu(), &isolatedDevice(), &gpuUnderTest()}) {
     RowTable table(*device, 2, 2, int64_t{1} << 30);
     const auto field = [&](const char* name) { return table.fields().at(name).toVector<float>(); };
     table.values().copyFrom(Tensor::of<float>({1, 2, 3, 4}));

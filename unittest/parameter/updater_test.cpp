@@ -3,6 +3,7 @@
 #include "math/primitives.h"
 #include "parameter/update_plan.h"
 #include "parameter/update_rule.h"
+#include "unittest/devices.h"
 #include "unittest/parameter/plain_optimizer.h"
 #include "unittest/parameter/training.h"
 
@@ -70,7 +71,7 @@ TEST_P(EveryRule, FollowsItsFormulas) {
       {"weight_decay: 0.5", "weight_decay: 0"},
       {"weight_decay: 0.5", "learning_rate: 0 decay_rate_l1: 0.1 decay_rate: 0.3"},
       {"average_window: 0.5", "weight_decay: 0.2"}};
-  for (Device* device : {&cpu(), &isolatedDevice()}) {
+  for (Device* device : {&cpu(), &isolatedDevice(), &gpuUnderTest()}) {
     for (const auto& [global, own] : cases) expectPlainResults({method() + global, own}, *device);
   }
 }
@@ -198,7 +199,7 @@ TEST(Pruning, KeepsTheLargestAndCountsInFloat32) {
 
 /// After each batch, the average covers the batches from `firstAveraged` on.
 void expectAverages(const std::string& global, const std::vector<int>& firstAveraged) {
-  for (Device* device : {&cpu(), &isolatedDevice()}) {
+  for (Device* device : {&cpu(), &isolatedDevice(), &gpuUnderTest()}) {
     Training training(global, {"decay_rate_l1: 0.1"}, *device);
     EXPECT_TRUE(allClose(training.average(), training.value(), 0));
     std::vector<std::vector<float>> history;
