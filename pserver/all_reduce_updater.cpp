@@ -1,6 +1,5 @@
 #include "pserver/all_reduce_updater.h"
 
-#include <cstring>
 #include <functional>
 #include <ranges>
 #include <unordered_map>
@@ -120,7 +119,7 @@ Tensor take(const Shape& shape, DType type, std::string_view& bytes) {
   const size_t length = shape.size() * bytesOf(type);
   require(length <= bytes.size(), "another trainer's rows are not those of this config");
   Tensor tensor = Tensor::empty(cpu(), shape, type);
-  std::memcpy(tensor.address(), bytes.data(), length);
+  bytes.copy(static_cast<char*>(tensor.address()), length);
   bytes.remove_prefix(length);
   return tensor;
 }

@@ -73,7 +73,7 @@ class MpiGroup final : public ProcessGroup {
     std::vector<int> offsets(place_.size);
     std::exclusive_scan(lengths.begin(), lengths.end(), offsets.begin(), 0);
     wait(start({}, [&](MPI_Request* request) {
-      return MPI_Iallgatherv(own.data(), length, MPI_BYTE, all.data(), lengths.data(),
+      return MPI_Iallgatherv(own.data(), countOf(own.size()), MPI_BYTE, all.data(), lengths.data(),
                              offsets.data(), MPI_BYTE, MPI_COMM_WORLD, request);
     }));
     std::vector<std::string> parts(place_.size);

@@ -165,6 +165,7 @@ std::vector<ChildCommand> LaunchPlan::trainers(const std::vector<int>& ports, bo
   if (resumes) own.emplace_back("--resume");
   if (allReduces_) own.emplace_back("--all_reduce");
   Words addresses;
+  addresses.reserve(servers_);
   for (int index = 0; index < servers_; ++index) {
     addresses.push_back(fmt::format("{}:{}", hostOf(index), ports[index]));
   }

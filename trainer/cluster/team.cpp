@@ -171,7 +171,7 @@ void Team::failTogether(const std::function<void()>& action,
   }
 }
 
-const Tally& Team::merge(const Tally& own, Tally& sum) {
+const Tally& Team::merge(Tally& own, Tally& sum) {
   if (size_ == 1 || isApart_) return own;
   sum.clear();
   for (const auto& totals : gatherNumbers(own.totals())) {

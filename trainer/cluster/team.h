@@ -78,7 +78,7 @@ class Team {
   void failTogether(const std::function<void()>& action, const std::function<bool()>& isSurvivable);
 
   /// The tally of all trainers, with the same bits in each: `own` itself, or else `sum`.
-  const Tally& merge(const Tally& own, Tally& sum);
+  const Tally& merge(Tally& own, Tally& sum);
   /// Adds the others' `totals()` to these counts.
   template <class Counts>
   void addUp(Counts& counts) {

@@ -138,7 +138,7 @@ def test_a_silent_rank_ends_the_job_by_name(gated):
 @pytest.mark.parametrize("lost", [0, 1])
 def test_an_asynchronous_job_carries_on_without_a_trainer(project, gated, lost):
     run = gated(
-        "servers", (EARLY,), "--config_args=is_async=1", "--num_passes=2", "--rpc_timeout=3"
+        "servers", (EARLY,), "--config_args=is_async=1", "--num_passes=2", "--rpc_timeout=5"
     )
     run.kill(f"trainer {lost}", EARLY)
     log = run.job.finish()
