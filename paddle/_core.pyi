@@ -291,7 +291,7 @@ def elementwise(function: str, *operands: _TensorLike) -> Tensor:
 def matmul(
     x: _TensorLike, y: _TensorLike, transpose_x: bool = False, transpose_y: bool = False
 ) -> Tensor: ...
-def concat(tensors: Sequence[_TensorLike], axis: int = 0) -> Tensor: ...
+def concat(input: Sequence[_TensorLike], axis: int = 0) -> Tensor: ...
 def softmax(x: _TensorLike, axis: int = -1) -> Tensor: ...
 def set_grad_enabled(enabled: bool) -> bool:
     """For the calling thread. Returns what it was."""
@@ -305,6 +305,6 @@ def next_seed() -> int:
 def trace(
     run: Callable[..., Sequence[Tensor]],
     example: Mapping[str, Tensor],
-    names: Mapping[str, Tensor],
+    names: Callable[[], Mapping[str, Tensor]],
 ) -> Model:
-    """Records `run(*example.values())`. `names` are for the parameters. See `paddle.jit.trace`."""
+    """Records `run(*example.values())`. `names` then gives those of the parameters."""

@@ -20,6 +20,7 @@ class DenseOptimizer final : public ParameterOptimizer {
   void update(const Progress& progress) override;
   void catchUp(const Progress& progress) override;
   void restore(const StateReader& state, const std::string& prefix) override;
+  void noteNewState() override { allRowsMove_ = true; }
 
  private:
   void stepIdleRows(const Tensor& touched, const Tick& tick);

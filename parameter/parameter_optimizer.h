@@ -32,13 +32,16 @@ class ParameterOptimizer {
   virtual void save(StateWriter& state, const std::string& prefix) const;
   virtual void restore(const StateReader& state, const std::string& prefix);
 
+  /// The values and the state, where they lie now.
+  NamedTensors tensors() const;
+  /// Tells it that a caller has overwritten the state.
+  virtual void noteNewState() {}
+
  protected:
   ParameterOptimizer(std::shared_ptr<Parameter> parameter, UpdatePlan plan);
 
   /// Makes room for the tensors of these formulas.
   void allocateFor(const std::vector<const UpdateFormula*>& formulas);
-  /// The values and the state, where they lie now.
-  NamedTensors tensors() const;
   const Tensor& stateTensor(const std::string& name) const;
   /// What the rows that the table gains will hold in this part of the state, if there is one.
   void setBlank(const std::string& name, uint32_t word);

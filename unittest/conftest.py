@@ -1,8 +1,13 @@
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+
+BINARY = os.environ.get("PADDLE", str(Path(__file__).parents[1] / "build/bin/paddle"))
+# The built package, which has the extension, in place of the sources.
+sys.path.insert(0, str(Path(BINARY).parents[1] / "python"))
 
 
 class Command:
@@ -10,7 +15,7 @@ class Command:
 
     def __init__(self, folder):
         self.folder = folder
-        self.binary = os.environ.get("PADDLE", str(Path(__file__).parents[1] / "build/bin/paddle"))
+        self.binary = BINARY
 
     def write(self, name, text):
         path = self.folder / name

@@ -10,8 +10,7 @@ using E = const Expr&;
 Tensor Dropout::forward(Forward& call) const {
   const Tensor& output = call.outputOver(0);
   if (call.pass == PassType::Test) {
-    static const Formula kScaled = Formula::of([](E x, E factor) { return x * factor; });
-    map(kScaled, {call[0], 1 - rate_}, {output});
+    scale(call[0], output);
     return {};
   }
   Tensor draws = drawsFor(output, call);
@@ -20,7 +19,13 @@ Tensor Dropout::forward(Forward& call) const {
 }
 
 void Dropout::backward(const Tensor& draws, Backward& call) const {
-  mask(call.outputGradient, draws, call.gradientOverOutput(0));
+  const Target gradient = call.gradientOverOutput(0);
+  draws ? mask(call.outputGradient, draws, gradient) : scale(call.outputGradient, gradient);
+}
+
+void Dropout::scale(const Tensor& values, const Target& result) const {
+  static const Formula kScaled = Formula::of([](E x, E factor) { return x * factor; });
+  map(kScaled, {values, 1 - rate_}, {result});
 }
 
 /// Drawn in planar order, so that the same values are dropped under any plan.

@@ -26,6 +26,7 @@ class Dropout final : public LayerWith<Tensor> {
 
  private:
   Tensor drawsFor(const Tensor& output, const Forward& call) const;
+  void scale(const Tensor& values, const Target& result) const;
   void mask(const Tensor& values, const Tensor& draws, const Target& result) const;
 
   std::string name_;

@@ -50,7 +50,7 @@ bool touchesRows(const Plan& plan, const Plan::Step& step) {
 
 Frame::Frame(std::shared_ptr<const Plan> plan, Arguments inputs, Forward call)
     : plan_(std::move(plan)),
-      expectsBackward_(call.pass != PassType::Test),
+      expectsBackward_(call.expectsBackward || call.pass != PassType::Test),
       values_(plan_->values.size()),
       memos_(plan_->steps.size()) {
   for (size_t i = 0; i < inputs.size(); ++i) store(plan_->inputs[i], std::move(inputs[i]));
@@ -69,8 +69,8 @@ Frame::Frame(std::shared_ptr<const Plan> plan, Arguments inputs, Forward call)
 }
 
 void Frame::store(ValueId value, Argument argument) {
-  if (plan_->values[value].parameter != nullptr) return;
-  if (expectsBackward_ && plan_->needsGradient[value]) {
+  const bool isParameter = plan_->values[value].parameter != nullptr;
+  if (expectsBackward_ && plan_->needsGradient[value] && !isParameter) {
     Device& device = argument.isEmpty() ? cpu() : argument.device();
     gradientPlaces_.push_back({value, &device, argument.value.shape()});
   }
@@ -84,7 +84,7 @@ void Frame::forwardStep(size_t index, Forward& call) {
   for (size_t i = 0; i < node.operands.size(); ++i) {
     Argument& value = values_[node.operands[i]];
     if (const Parameter* parameter = plan_->values[node.operands[i]].parameter) {
-      call.operands.push_back({parameter->value()});
+      call.operands.push_back({value.value ? value.value : parameter->value()});
     } else {
       call.operands.push_back(step.isLastRead[i] ? std::exchange(value, {}) : value);
     }
@@ -122,7 +122,14 @@ Arguments Frame::takeOutputs() {
 }
 
 void Frame::commitStatistics() {
-  for (const auto& [parameter, value] : statistics_) parameter->value().copyFrom(value);
+  for (const auto& [parameter, value] : statistics_) {
+    const Tensor* storage = &parameter->value();
+    for (const ValueId input : plan_->inputs) {
+      const Tensor& given = values_[input].value;
+      if (given && plan_->values[input].parameter == parameter) storage = &given;
+    }
+    storage->copyFrom(value);
+  }
   statistics_.clear();
 }
 

@@ -17,7 +17,8 @@ class Frame {
   using Update = std::function<void(Parameter&)>;
 
   /// Runs the forward pass. `inputs` are where the plan expects them; those that are parameters may
-  /// be left empty. `call` has no operands, and gives what all steps share, such as the pass.
+  /// be left empty, or else stand in for their values. `call` has no operands, and gives what all
+  /// steps share, such as the pass. A test can go backward only if `call` expects that.
   Frame(std::shared_ptr<const Plan> plan, Arguments inputs, Forward call);
 
   bool keeps(const std::string& layer) const { return plan_->kept.contains(layer); }

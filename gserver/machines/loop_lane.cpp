@@ -39,7 +39,10 @@ Arguments LoopLane::takeOperands(const Forward& loop) {
   widths_.resize(own.size());
   for (size_t i = 0; i < own.size(); ++i) {
     const Feed feed = wiring_.inputs[i].feed;
-    if (feed == Feed::Parameter) continue;
+    if (feed == Feed::Parameter) {
+      own[i] = loop.operands[i];
+      continue;
+    }
     Argument operand = loop.operands[i];
     if (feed == Feed::Clock) operand.sequences = {};
     const Selection selection = selectSamples(operand, isTimedFeed(feed) ? steps_ : statics_);
@@ -53,7 +56,7 @@ Arguments LoopLane::takeOperands(const Forward& loop) {
 Argument LoopLane::inputAt(int64_t step, size_t input, const Arguments& own,
                            const Arguments& before, Rows& rows) const {
   const auto& [feed, remembers, layer] = wiring_.inputs[input];
-  if (feed == Feed::Parameter) return {};
+  if (feed == Feed::Parameter) return own[input];
   const Argument& source = feed == Feed::Memory && step > 0 ? before[remembers] : own[input];
   const int64_t first = isTimedFeed(feed) ? starts_[step] : 0;
   Argument part = sampleRange(source, first, first + starts_[step + 1] - starts_[step]);
@@ -115,6 +118,7 @@ void LoopLane::forwardSteps(const Forward& loop, bool isTimed) {
     const StepRows stepRows{inputs.front().value, loop.random};
     Frame frame(loop.blocks.front(), std::move(inputs),
                 {.pass = loop.pass,
+                 .expectsBackward = loop.expectsBackward,
                  .random = stream.fork(step),
                  .products = &products,
                  .stepRows = &stepRows,

@@ -4,6 +4,7 @@
 
 #include "gserver/layers/definition.h"
 #include "gserver/machines/model_builder.h"
+#include "paddle/binding/eager.h"
 #include "paddle/binding/message.h"
 #include "paddle/binding/provider.h"
 #include "proto/trainer_config.pb.h"
@@ -130,6 +131,8 @@ PYBIND11_MODULE(_core, module) {
   bindError(module);
   bindMessage(module);
   bindModelBuilder(module);
+  bindTensors(module);
+  bindOperations(module);
   module.def("run_command", &runInPython, py::arg("arguments"), py::arg("parse_config"));
   module.def("fit_columns", &fitInPython, py::arg("data"));
   module.def("warn_once", [](const py::str& text) { warnOnce(bytesOf(text)); });

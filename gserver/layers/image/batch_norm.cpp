@@ -175,7 +175,7 @@ BatchNormMemo BatchNorm::forward(Forward& call) const {
   for (int i = kFirstOfTail; i < std::ssize(operands); ++i) {
     if (!tailBackward_.reads(i)) operands[i].tensor = {};
   }
-  return {std::move(operands), inverse};
+  return {std::move(operands), inverse, usesBatch};
 }
 
 void BatchNorm::backward(const BatchNormMemo& memo, Backward& call) const {
@@ -204,7 +204,7 @@ void BatchNorm::backward(const BatchNormMemo& memo, Backward& call) const {
     }
     map(tailBackward_, operands, results, channels);
   }
-  const float shareInStatistics = options_.isFrozen ? 0 : reciprocalCount(x, channels);
+  const float shareInStatistics = memo.usedBatch ? reciprocalCount(x, channels) : 0;
   map(kLine, {offset, slope, memo.operands[kGain].tensor, memo.inverseDeviation, shareInStatistics},
       {offset, slope, call.gradient(kScale)});
   if (!call.wants(kInput)) return;

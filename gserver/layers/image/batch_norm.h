@@ -9,6 +9,7 @@ struct BatchNormMemo {
   /// The operands of the formulas, but for the output's gradient.
   std::vector<Operand> operands;
   Tensor inverseDeviation;
+  bool usedBatch;  ///< for its statistics
 };
 
 /// Normalises each channel and scales it, then applies a tail: an element-wise rule that rides

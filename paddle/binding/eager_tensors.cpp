@@ -1,0 +1,349 @@
+#include <pybind11/stl.h>
+
+#include <numeric>
+
+#include "gserver/eager/runtime.h"
+#include "gserver/eager/tape.h"
+#include "gserver/eager/tensor_operations.h"
+#include "gserver/layers/selection.h"
+#include "paddle/binding/eager.h"
+#include "paddle/binding/eager_values.h"
+#include "paddle/binding/message.h"
+#include "proto/parameter_config.pb.h"
+#include "utils/error.h"
+
+namespace paddle::binding {
+namespace {
+
+namespace py = pybind11;
+using namespace eager;
+using namespace py::literals;
+using TensorClass = py::class_<Variable, VariablePtr>;
+
+py::object numpy(const char* name) { return py::module_::import("numpy").attr(name); }
+
+int64_t integerOf(py::handle value) {
+  const Py_ssize_t number = PyNumber_AsSsize_t(value.ptr(), nullptr);
+  if (PyErr_Occurred() != nullptr) throw py::error_already_set();
+  return number;
+}
+
+/// None, one number, or several.
+Lengths integersOf(py::handle values) {
+  if (values.is_none()) return {};
+  if (!py::isinstance<py::iterable>(values)) return {integerOf(values)};
+  Lengths all;
+  for (const py::handle value : values) all.push_back(integerOf(value));
+  return all;
+}
+
+std::vector<int> axesOf(py::handle values) {
+  std::vector<int> axes;
+  for (const int64_t axis : integersOf(values))
+    axes.push_back(std::clamp<int64_t>(axis, INT_MIN, INT_MAX));
+  return axes;
+}
+
+/// For `f(2, 3)` as well as `f([2, 3])`.
+py::object listIn(const py::args& arguments) {
+  return arguments.size() == 1 ? py::object(arguments[0]) : py::object(arguments);
+}
+
+DType typeOf(py::handle given) {
+  const auto kind = numpy("dtype")(given).attr("kind").cast<char>();
+  if (kind == 'i' || kind == 'u') return DType::Int64;
+  if (kind == 'f' || kind == 'b') return kind == 'f' ? DType::Float32 : DType::Bool;
+  throw py::type_error(
+      py::str("the dtype is {!r}; expected floats, integers or bool").format(given));
+}
+
+/// A number beside floats is made a float at once, which saves a step.
+VariablePtr operandBeside(const Variable& other, py::handle value) {
+  const bool isFloat = other.type() == DType::Float32 && PyLong_CheckExact(value.ptr());
+  return isFloat ? variableFrom(py::float_(py::reinterpret_borrow<py::object>(value)))
+                 : variableFrom(value);
+}
+
+VariablePtr combine(const std::string& function, const VariablePtr& x, const VariablePtr& y) {
+  if (function == "matmul") return matmul(x, y);
+  if (function != "and" && function != "or") return elementwise(function, {x, y});
+  require(x->type() == DType::Bool && y->type() == DType::Bool, "{} of {}: expected bool", function,
+          describeShapes({x, y}));
+  return elementwise(function == "and" ? "minimum" : "maximum", {x, y});
+}
+
+void bindOperator(TensorClass& tensor, const std::string& method, const std::string& function,
+                  bool isReflected) {
+  const bool isPower = function == "power" && !isReflected;
+  tensor.def(method.c_str(), [=](const VariablePtr& self, py::handle value) -> py::object {
+    if (value.is_none() || PyUnicode_Check(value.ptr())) {
+      return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+    }
+    if (isPower && PyLong_CheckExact(value.ptr()) && integerOf(value) == 2) {
+      return py::cast(elementwise("square", {self}));
+    }
+    const VariablePtr other = operandBeside(*self, value);
+    return py::cast(isReflected ? combine(function, other, self) : combine(function, self, other));
+  });
+}
+
+void bindOperators(TensorClass& tensor) {
+  using Names = std::initializer_list<std::pair<const char*, const char*>>;
+  for (const auto& [name, function] : Names{{"add", "add"},
+                                            {"sub", "subtract"},
+                                            {"mul", "multiply"},
+                                            {"truediv", "divide"},
+                                            {"floordiv", "floor_divide"},
+                                            {"mod", "modulo"},
+                                            {"pow", "power"},
+                                            {"matmul", "matmul"},
+                                            {"and", "and"},
+                                            {"or", "or"}}) {
+    bindOperator(tensor, fmt::format("__{}__", name), function, false);
+    bindOperator(tensor, fmt::format("__r{}__", name), function, true);
+  }
+  for (const auto& [name, function] : Names{{"lt", "less"},
+                                            {"le", "less_equal"},
+                                            {"gt", "greater"},
+                                            {"ge", "greater_equal"},
+                                            {"eq", "equal"},
+                                            {"ne", "not_equal"}}) {
+    bindOperator(tensor, fmt::format("__{}__", name), function, false);
+  }
+  tensor.attr("__hash__") =
+      py::handle(reinterpret_cast<PyObject*>(&PyBaseObject_Type)).attr("__hash__");
+  tensor.attr("__array_priority__") = 100;  // so that `array * tensor` is ours to compute
+  for (const auto& [method, function] : Names{{"__neg__", "negative"}, {"__abs__", "abs"}}) {
+    tensor.def(method, [name = function](const VariablePtr& x) { return elementwise(name, {x}); });
+  }
+  tensor.def("__invert__", [](const VariablePtr& x) {
+    require(x->type() == DType::Bool, "not of {}: expected bool", describeShapes({x}));
+    return elementwise("equal", {x, variableFrom(py::float_(0.0))});
+  });
+  for (const char* name : {"sum", "mean", "max", "min", "argmax", "argmin"}) {
+    tensor.def(
+        name,
+        [name](const VariablePtr& x, py::handle axis, bool keepsAxes) {
+          const std::vector<int> axes = axesOf(axis);
+          return axes.empty() && !axis.is_none() ? x : reduce(name, x, axes, keepsAxes);
+        },
+        "axis"_a = py::none(), "keepdims"_a = false);
+  }
+}
+
+void addIndex(py::handle entry, const Variable& x, std::vector<Index>& entries) {
+  if (entry.is_none()) return entries.push_back(NewAxis());
+  if (entry.ptr() == Py_Ellipsis) return entries.push_back(OtherAxes());
+  if (PySlice_Check(entry.ptr())) {
+    AxisSlice range{};
+    if (PySlice_Unpack(entry.ptr(), &range.start, &range.end, &range.step) != 0) {
+      throw py::error_already_set();
+    }
+    return entries.push_back(range);
+  }
+  if (PyLong_CheckExact(entry.ptr()) || py::isinstance(entry, numpy("integer"))) {
+    return entries.push_back(integerOf(entry));
+  }
+  const VariablePtr ids = variableFrom(entry);
+  if (ids->type() != DType::Bool) {
+    return entries.push_back(ids->shape().size() == 0 ? cast(ids, DType::Int64) : ids);
+  }
+  const Lengths mask = lengthsOf(ids->shape());
+  const Lengths lengths = lengthsOf(x.shape());
+  require(!std::ranges::search(lengths, mask).empty(),
+          "indexing of {}: the mask is {}; expected the lengths of its axes", x.shape().toString(),
+          ids->shape().toString());
+  for (const py::handle places : numpy("nonzero")(readArray(*ids))) {
+    entries.emplace_back(variableFrom(places));
+  }
+}
+
+VariablePtr getItem(const VariablePtr& x, const py::object& given) {
+  std::vector<Index> entries;
+  const py::tuple all = py::isinstance<py::tuple>(given) ? py::tuple(given) : py::make_tuple(given);
+  try {
+    for (const py::handle entry : all) addIndex(entry, *x, entries);
+    return index(x, std::move(entries));
+  } catch (const Error& error) {
+    throw py::index_error(error.what());
+  }
+}
+
+std::vector<Lengths> offsetsOf(const Variable& x) {
+  const Argument& data = x.data;
+  const auto own = [](const Ragged& level) {
+    return Lengths(level.offsets().begin(), level.offsets().end());
+  };
+  if (data.subSequences) return {subSequenceStarts(data), own(data.subSequences)};
+  return data.sequences ? std::vector<Lengths>{own(data.sequences)} : std::vector<Lengths>();
+}
+
+std::vector<Lengths> sequenceLengthsOf(const Variable& x) {
+  std::vector<Lengths> levels = offsetsOf(x);
+  for (Lengths& level : levels) {
+    std::adjacent_difference(level.begin(), level.end(), level.begin());
+    level.erase(level.begin());
+  }
+  return levels;
+}
+
+VariablePtr transposeAll(const VariablePtr& x) {
+  std::vector<int> axes(x->shape().rank());
+  std::iota(axes.rbegin(), axes.rend(), 0);
+  return transpose(x, axes);
+}
+
+py::object itemOf(const Variable& x) {
+  if (x.shape().size() == 1) return readArray(x).attr("item")();
+  throw py::value_error(
+      fmt::format("the tensor is {}; expected one with a single value", x.shape().toString()));
+}
+
+int64_t lengthOf(const Variable& x) {
+  if (x.shape().rank() == 0) throw py::type_error("the tensor has no axes");
+  return x.shape().rows();
+}
+
+py::object represent(const py::object& self) {
+  const auto& x = self.cast<const Variable&>();
+  return py::str("{}(shape={}, dtype={}, stop_gradient={}{},\n{})")
+      .format(py::type::of(self).attr("__name__"), x.shape().toString(), nameOf(x.type()),
+              x.stopsGradient,
+              x.data.sequences ? py::str(", lengths={}").format(sequenceLengthsOf(x)) : py::str(),
+              arrayOf(x.value()));
+}
+
+void bindShape(TensorClass& tensor) {
+  tensor.def_property_readonly("shape", [](const Variable& x) { return lengthsOf(x.shape()); })
+      .def_property_readonly("ndim", [](const Variable& x) { return x.shape().rank(); })
+      .def_property_readonly("size", [](const Variable& x) { return x.shape().size(); })
+      .def_property_readonly("dtype", [](const Variable& x) { return nameOf(x.type()); })
+      .def_property_readonly("T", &transposeAll)
+      .def("lod", &offsetsOf)
+      .def("recursive_sequence_lengths", &sequenceLengthsOf)
+      .def("with_lengths", &withLengths, "lengths"_a)
+      .def(
+          "astype", [](const VariablePtr& x, py::handle type) { return cast(x, typeOf(type)); },
+          "dtype"_a)
+      .def("reshape", [](const VariablePtr& x,
+                         const py::args& shape) { return reshape(x, integersOf(listIn(shape))); })
+      .def("transpose",
+           [](const VariablePtr& x, const py::args& axes) {
+             return axes.empty() ? transposeAll(x) : transpose(x, axesOf(listIn(axes)));
+           })
+      .def("__getitem__", &getItem)
+      .def("__len__", &lengthOf)
+      .def("__iter__", [](const py::object& self) {
+        lengthOf(self.cast<const Variable&>());
+        return py::reinterpret_steal<py::object>(PySeqIter_New(self.ptr()));
+      });
+}
+
+void bindValues(TensorClass& tensor) {
+  tensor
+      .def(py::init([](py::handle value, bool copies) {
+             Argument data = variableFrom(value)->data;
+             if (copies) data.value = data.value.clone();
+             return std::make_shared<Variable>(std::move(data));
+           }),
+           "value"_a, "copy"_a = false)
+      .def_readwrite("name", &Variable::name)
+      .def_readwrite("persistable", &Variable::isPersistable)
+      .def("numpy", &readArray)
+      .def("item", &itemOf)
+      .def(
+          "set_value",
+          [](Variable& x, py::handle value) { x.setValue(valuesFrom(value, x.type())); }, "value"_a)
+      .def("__bool__", [](const Variable& x) -> py::object { return py::bool_(itemOf(x)); })
+      .def("__float__", [](const Variable& x) -> py::object { return py::float_(itemOf(x)); })
+      .def("__int__", [](const Variable& x) -> py::object { return itemOf(x).attr("__int__")(); })
+      .def("__repr__", &represent)
+      .def(
+          "__array__",
+          [](const Variable& x, py::handle type, py::handle copies) {
+            return numpy(copies.is(py::bool_(true)) ? "array" : "asarray")(readArray(x), type);
+          },
+          "dtype"_a = py::none(), "copy"_a = py::none())
+      .def("__dlpack__",
+           [](const Variable& x, const py::kwargs& options) {
+             return readArray(x).attr("__dlpack__")(**options);
+           })
+      .def("__dlpack_device__",
+           [](const Variable& x) { return arrayOf(x.value()).attr("__dlpack_device__")(); });
+}
+
+void bindGradients(TensorClass& tensor) {
+  tensor.def_readwrite("stop_gradient", &Variable::stopsGradient)
+      .def("detach", &detach)
+      .def(
+          "backward",
+          [](const VariablePtr& x, py::handle gradient) {
+            TapeEntry::backward(
+                x, gradient.is_none() ? Tensor() : valuesFrom(gradient, DType::Float32));
+          },
+          "gradient"_a = py::none())
+      .def("gradient",
+           [](const Variable& x) -> py::object {
+             return x.hasHadGradient ? arrayOf(x.copyOfGradient()) : py::none();
+           })
+      .def(
+          "set_gradient",
+          [](Variable& x, py::handle value) { x.setGradient(valuesFrom(value, DType::Float32)); },
+          "value"_a)
+      .def("clear_gradient", &Variable::clearGradient);
+}
+
+void bindParameter(py::module_& module) {
+  py::class_<Weight, Variable, WeightPtr>(module, "Parameter", py::dynamic_attr())
+      .def(py::init([](py::handle value, const py::dict& attributes) {
+             ParameterConfig config;
+             fillMessage(config, attributes, "parameter");
+             return std::make_shared<Weight>(valuesFrom(value, DType::Float32), config);
+           }),
+           "value"_a, "attributes"_a = py::dict())
+      .def_property(
+          "trainable", [](const Weight& weight) { return !weight.stopsGradient; },
+          [](Weight& weight, bool isTrained) { weight.stopsGradient = !isTrained; })
+      .def_property_readonly("attributes",
+                             [](const Weight& weight) { return MessageView{weight.attributes}; });
+}
+
+void bindFunctions(py::module_& module) {
+  module.def("elementwise", [](const std::string& function, const py::args& operands) {
+    return elementwise(function, variablesFrom(operands));
+  });
+  module.def(
+      "matmul",
+      [](py::handle x, py::handle y, bool transposesX, bool transposesY) {
+        return matmul(variableFrom(x), variableFrom(y), transposesX, transposesY);
+      },
+      "x"_a, "y"_a, "transpose_x"_a = false, "transpose_y"_a = false);
+  module.def(
+      "concat", [](py::handle parts, int axis) { return concat(variablesFrom(parts), axis); },
+      "input"_a, "axis"_a = 0);
+  module.def(
+      "softmax", [](py::handle x, int axis) { return softmax(variableFrom(x), axis); }, "x"_a,
+      "axis"_a = -1);
+  module.def("set_grad_enabled", &setTaping, "enabled"_a);
+  module.def("seed", &setSeed, "value"_a);
+  module.def("next_seed", [] { return nextRandom().key(); });
+}
+
+}  // namespace
+
+void bindTensors(pybind11::module_& module) {
+  setRunnerOfLargeWork([](const std::function<void()>& work) {
+    const py::gil_scoped_release unlock;
+    work();
+  });
+  TensorClass tensor(module, "Tensor", py::buffer_protocol());
+  bindMemory(module, tensor);
+  bindValues(tensor);
+  bindShape(tensor);
+  bindGradients(tensor);
+  bindOperators(tensor);
+  bindParameter(module);
+  bindFunctions(module);
+}
+
+}  // namespace paddle::binding
