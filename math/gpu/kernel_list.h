@@ -26,6 +26,7 @@
 #include "math/kernels/sparse.h"
 #include "math/kernels/strided.h"
 #include "math/kernels/table_rows.h"
+#include "math/kernels/tensor_math.h"
 #include "math/kernels/top_k.h"
 #include "math/kernels/viterbi.h"
 
@@ -65,6 +66,9 @@ using AllKernels = KernelList<
     AddSparseToDense, MultiplySparse, AddTransposedProduct, SampledProduct,
     CopyStrided<float>, CopyStrided<int64_t>, CopyStrided<bool>,
     AddRowTerms, TakeOutRows, RenewStamps,
+    ApplyLibraryFunction, ApplyIntegerFunction, ConvertValues<float, bool>,
+        ConvertValues<bool, float>, ConvertValues<int64_t, float>, TruncateValues,
+        ReduceMiddleAxis<float, double>, ReduceMiddleAxis<int64_t, uint64_t>,
     TopKOfRow,
     Viterbi, MarkDifferences>;
 // clang-format on
