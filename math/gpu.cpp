@@ -11,11 +11,15 @@
 namespace paddle {
 namespace {
 
-const gpu::Driver& loadDriver() {
+std::filesystem::path libraryPath() {
   Dl_info own{};
-  dladdr(reinterpret_cast<const void*>(&loadDriver), &own);
-  const auto path = std::filesystem::path(own.dli_fname).replace_filename("libpaddle_cuda.so");
-  require(std::filesystem::exists(path),
+  dladdr(reinterpret_cast<const void*>(&libraryPath), &own);
+  return std::filesystem::path(own.dli_fname).replace_filename("libpaddle_cuda.so");
+}
+
+const gpu::Driver& loadDriver() {
+  const std::filesystem::path path = libraryPath();
+  require(hasCuda(),
           "this build has no CUDA: there is no {}. It is built where CMake finds the CUDA Toolkit, "
           "cuDNN and NCCL",
           path.string());
@@ -43,6 +47,8 @@ gpu::GpuDevice& deviceNamed(const std::string& name, uintptr_t addressMask,
 }
 
 }  // namespace
+
+bool hasCuda() { return std::filesystem::exists(libraryPath()); }
 
 int gpuCount() { return driver().count(); }
 

@@ -15,6 +15,9 @@ struct GpuOptions {
   bool bfloat16 = false;  ///< to 7 bits in products, and as `tf32` in convolutions
 };
 
+/// Whether this build has the library. It loads nothing.
+bool hasCuda();
+
 /// At least 1.
 int gpuCount();
 

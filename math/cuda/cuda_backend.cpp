@@ -149,6 +149,21 @@ void CudaBackend::sendAhead(void* incoming, const void* pinned, int64_t bytes) {
   check(cudaStreamWaitEvent(work_.get(), inputSent_.get(), 0), "queue an event");
 }
 
+void CudaBackend::follow(CudaBackend& other) {
+  other.select();
+  const Event reached = newEvent();
+  check(cudaEventRecord(reached.get(), other.work_.get()), "queue an event");
+  select();
+  check(cudaStreamWaitEvent(work_.get(), reached.get(), 0), "queue an event");
+}
+
+void CudaBackend::copyFromPeer(void* to, gpu::Backend& peer, const void* from, int64_t bytes) {
+  auto& sender = dynamic_cast<CudaBackend&>(peer);
+  follow(sender);
+  check(cudaMemcpyPeerAsync(to, number_, from, sender.number_, bytes, work_.get()), "copy");
+  sender.follow(*this);  // which may at once use that memory again
+}
+
 std::unique_ptr<gpu::Fence> CudaBackend::fence() {
   select();
   return std::make_unique<EventFence>(work_.get());

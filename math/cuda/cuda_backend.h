@@ -23,6 +23,7 @@ class CudaBackend final : public gpu::Backend {
 
   void transfer(void* to, const void* from, int64_t bytes) override;
   void sendAhead(void* incoming, const void* pinned, int64_t bytes) override;
+  void copyFromPeer(void* to, gpu::Backend& peer, const void* from, int64_t bytes) override;
   std::unique_ptr<gpu::Fence> fence() override;
 
   std::optional<int64_t> workspaceToConvolve(const gpu::ConvolutionProblem& problem) override;
@@ -38,6 +39,8 @@ class CudaBackend final : public gpu::Backend {
   using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
 
   void select() const { check(cudaSetDevice(number_), "use the GPU"); }
+  /// Makes the work that is queued later wait for what the other has queued now.
+  void follow(CudaBackend& other);
   cudaStream_t streamFor(gpu::Memory kind) const;
 
   void start(const gpu::KernelCall& call);

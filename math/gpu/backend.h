@@ -53,6 +53,8 @@ class Backend {
   virtual void transfer(void* to, const void* from, int64_t bytes) = 0;
   /// Copies beside the work that is queued now, and before any that is queued later.
   virtual void sendAhead(void* incoming, const void* pinned, int64_t bytes) = 0;
+  /// Queues a copy from another back end of this one's type, after and before the work of both.
+  virtual void copyFromPeer(void* to, Backend& peer, const void* from, int64_t bytes) = 0;
   virtual std::unique_ptr<Fence> fence() = 0;
 
   /// Nothing if there is no algorithm whose results repeat.

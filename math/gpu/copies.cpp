@@ -51,8 +51,22 @@ void fillPacked(const Tensor& destination, const Fill& fill) {
 
 void GpuDevice::copy(const Tensor& source, const Tensor& destination) {
   if (&destination.device() != this) return download(source, destination);
-  if (&source.device() != this) return upload(source.to(cpu()), destination);
-  copyWithin(source, destination);
+  if (&source.device() == this) return copyWithin(source, destination);
+  if (source.device().isGpu()) return copyFromPeer(source, destination);
+  upload(source.to(cpu()), destination);
+}
+
+void GpuDevice::copyFromPeer(const Tensor& source, const Tensor& destination) {
+  auto& peer = dynamic_cast<GpuDevice&>(source.device());
+  const Tensor from = packed(source);
+  fillPacked(destination, [&](const Tensor& to) {
+    const bool locksFirst = name() < peer.name();  // in the order of `sumAcross`
+    const auto first = (locksFirst ? *this : peer).queue_.flush();
+    const auto second = (locksFirst ? peer : *this).queue_.flush();
+    (locksFirst ? first : second)
+        ->copyFromPeer(data<void>(to), *(locksFirst ? second : first).backend,
+                       peer.data<void>(from), bytesIn(from));
+  });
 }
 
 void GpuDevice::copyWithin(const Tensor& source, const Tensor& destination) {

@@ -70,6 +70,7 @@ class GpuDevice final : public Device {
 
   std::shared_ptr<void> pinnedCopyOf(const Tensor& onHost);
   void copyWithin(const Tensor& source, const Tensor& destination);
+  void copyFromPeer(const Tensor& source, const Tensor& destination);
   void upload(const Tensor& onHost, const Tensor& destination);
   void download(const Tensor& source, const Tensor& onHost);
 

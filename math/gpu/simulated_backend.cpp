@@ -171,6 +171,11 @@ class SimulatedBackend final : public Backend {
     std::memcpy(incoming, pinned, bytes);
   }
 
+  void copyFromPeer(void* to, Backend& peer, const void* from, int64_t bytes) override {
+    peer.fence()->wait();
+    transfer(to, from, bytes);
+  }
+
   std::unique_ptr<Fence> fence() override { return std::make_unique<HostFence>(stream_); }
 
   /// It refuses one rare kind, so that tests go that way too.
