@@ -2,6 +2,7 @@
 
 #include "gserver/layers/definition.h"
 #include "gserver/machines/layer_names.h"
+#include "gserver/machines/placement.h"
 #include "math/deferred_reads.h"
 #include "math/transfers.h"
 
@@ -31,6 +32,7 @@ void Monitors::observe(PassType pass, const LayerOutputs& outputs) {
     if (i == monitors.size()) monitors.push_back(layerTypes().get(layer.type()).makeMonitor(layer));
     Arguments inputs;
     for (const auto& input : layer.inputs()) inputs.push_back(outputs(input.input_layer_name()));
+    for (Argument& input : inputs) input = upload(input, inputs.front().device());
     const int64_t waits = waitCount();
     inContext(describe(layer), [&] { monitors[i]->observe(inputs); });
     if (waitCount() > waits) warnOfHostWork(describe(layer));

@@ -46,7 +46,7 @@ class DetectionOutput final : public ForwardOnlyLayer, public NeedsWholeBatch {
   }
 
   explicit DetectionOutput(const Inference& layer)
-      : name_(layer.config.name()), conf_(layer.config.inputs(0).detection_output_conf()) {}
+      : conf_(layer.config.inputs(0).detection_output_conf()) {}
 
   bool worksRowByRow() const override { return false; }
 
@@ -55,7 +55,6 @@ class DetectionOutput final : public ForwardOnlyLayer, public NeedsWholeBatch {
     require(call[kLogits].rows() == images,
             "it has offsets for {} images and logits for {}; expected as many", images,
             call[kLogits].rows());
-    warnOfHostWork(name_, call.device(), "suppresses overlapping boxes");
     const std::vector<Findings> found = images > 0 ? findAll(call) : std::vector<Findings>();
     const int64_t classes = conf_.num_classes();
     std::vector<float> rows;
@@ -127,7 +126,6 @@ class DetectionOutput final : public ForwardOnlyLayer, public NeedsWholeBatch {
     return all;
   }
 
-  std::string name_;
   DetectionOutputConfig conf_;
 };
 

@@ -88,9 +88,7 @@ class MultiBoxLoss final : public LayerWith<LossTerms>, public NeedsWholeBatch {
   }
 
   explicit MultiBoxLoss(const Inference& layer)
-      : name_(layer.config.name()),
-        truthsName_(layer.inputName(kTruths)),
-        conf_(layer.config.inputs(0).multibox_loss_conf()) {
+      : truthsName_(layer.inputName(kTruths)), conf_(layer.config.inputs(0).multibox_loss_conf()) {
     std::vector<float> isObject(conf_.num_classes(), 1);
     isObject[conf_.background_id()] = 0;
     isObject_ = Tensor::of(isObject);
@@ -107,7 +105,6 @@ class MultiBoxLoss final : public LayerWith<LossTerms>, public NeedsWholeBatch {
     call.output = {Tensor::zeros(call.device(), {images, 1})};
     if (images == 0) return {};
 
-    warnOfHostWork(name_, call.device(), "matches its priors");
     const Tensor probabilities = probabilitiesOfPriors(call[kLogits], conf_.num_classes());
     const Lessons lessons = chooseLessons(call, probabilities);
     if (lessons.positiveRows.empty()) return {};
@@ -186,7 +183,6 @@ class MultiBoxLoss final : public LayerWith<LossTerms>, public NeedsWholeBatch {
     return lessons;
   }
 
-  std::string name_;
   std::string truthsName_;
   MultiBoxLossConfig conf_;
   Tensor isObject_;  // 1 or 0 for each class

@@ -168,10 +168,4 @@ Tensor probabilitiesOfPriors(const Tensor& logits, int64_t classes) {
   return Softmax().forward(call);
 }
 
-void warnOfHostWork(const std::string& layer, const Device& device, std::string_view work) {
-  if (&device == &cpu()) return;
-  warnOnce(fmt::format("layer '{}' {} on the CPU, so each batch waits for a copy from device '{}'",
-                       layer, work, device.name()));
-}
-
 }  // namespace paddle

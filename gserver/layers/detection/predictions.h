@@ -38,7 +38,4 @@ ValueId addStepOnPredictions(LayerPtr step, const Inference& layer, int first, L
 /// The softmax of the logits, with a row for each prior of each image.
 Tensor probabilitiesOfPriors(const Tensor& logits, int64_t classes);
 
-/// Says once that the layer's `work` is not done on this device, unless that is the CPU.
-void warnOfHostWork(const std::string& layer, const Device& device, std::string_view work);
-
 }  // namespace paddle
