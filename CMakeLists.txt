@@ -26,6 +26,11 @@ foreach(folder proto utils math parameter gserver pserver trainer paddle)
   add_subdirectory(${folder})
 endforeach()
 
+include(cmake/install.cmake)
+if(SKBUILD)
+  return()  # pip needs none of the packages of the tests
+endif()
+
 enable_testing()
 add_subdirectory(unittest EXCLUDE_FROM_ALL)
 add_subdirectory(benchmark EXCLUDE_FROM_ALL)

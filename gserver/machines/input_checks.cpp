@@ -1,5 +1,7 @@
 #include "gserver/machines/input_checks.h"
 
+#include <algorithm>
+
 #include "gserver/machines/layer_names.h"
 #include "math/indexing.h"
 #include "proto/model_config.pb.h"
@@ -32,6 +34,11 @@ void checkShape(const LayerConfig& layer, const Argument& input) {
     if (level && level.rows() != input.rows()) {
       fail("it is given {} rows, but its sequences cover {}", input.rows(), level.rows());
     }
+  }
+  if (!input.subSequences) return;
+  for (const int64_t start : input.sequences.offsets()) {
+    require(std::ranges::binary_search(input.subSequences.offsets(), start),
+            "a sequence starts at row {}, inside a sub-sequence", start);
   }
 }
 

@@ -40,11 +40,46 @@ fs::path givenModel() {
 
 }  // namespace
 
+TrainerConfig configOfModel(const fs::path& path, const Options& options, const Host& host) {
+  const auto stored = StoredModel::open(path);
+  if (options.config.empty() && stored->config() != nullptr) {
+    TrainerConfig config = *stored->config();
+    *config.mutable_model_config() =
+        inContext(path.string(), [&] { return completeModel(config.model_config()); });
+    if (!options.configArguments.empty()) {
+      warnOnce("--config_args is ignored: the model's config is fixed");
+    }
+    return config;
+  }
+  std::error_code absent;
+  require(!options.config.empty() || fs::exists(path / kConfigNameFile, absent),
+          "{} holds no network; expected a model file, a pass folder, or also --config=FILE",
+          path.string());
+  const ConfigFile file(options.config.empty() ? savedConfigPath(path) : options.config,
+                        options.argumentsForConfig(), DataUse::None, host,
+                        [&](const ConfigFile&) { return FitOptions{.model = path}; });
+  file.warnIfIgnored(options.configArguments);
+  TrainerConfig config = file.config();
+  takeSavedThreshold(path, config);
+  if (stored->config() != nullptr && stored->config()->has_decision_threshold()) {
+    config.mutable_decision_threshold()->set_value(stored->config()->decision_threshold().value());
+  }
+  return config;
+}
+
+void loadValues(const fs::path& path, const NeuralNetwork& network) {
+  const ParameterList absent = StoredModel::open(path)->load(network.getParameters());
+  if (!absent.empty()) {
+    fail("{} has no values for parameter '{}'", path.string(), absent.front()->name());
+  }
+}
+
 ModelUse::ModelUse(std::span<const std::string> words, std::vector<std::string> more,
                    const Host& host)
     : flags_(words, withSharedFlags(std::move(more))),
       options_(readTrainFlags({})),
-      path_(givenModel()) {
+      path_(givenModel()),
+      batchSize_(FLAGS_batch_size) {
   require(FLAGS_batch_size >= 0, "--batch_size is {}; expected 1 or more", FLAGS_batch_size);
   if (flags_.inputs.empty()) {
     require(!isGiven("input") && isatty(STDIN_FILENO) == 0,
@@ -52,37 +87,16 @@ ModelUse::ModelUse(std::span<const std::string> words, std::vector<std::string> 
     flags_.inputs = {"-"};
   }
   setThreadCount(options_.threads > 0 ? options_.threads : availableCores());
-  readConfig(host);
+  config_ = configOfModel(path_, options_, host);
+  format_ = config_.data_config().format();
+  flags_.applyTo(format_);
+  maxBadRows_ = isGiven("max_bad_rows") ? FLAGS_max_bad_rows : config_.data_config().max_bad_rows();
   for (const std::string& warning : options_.warnings) warnOnce(warning);
   if (readsColumns()) return;
   std::vector<std::string> unread = formatFlagNames();
   unread.emplace_back("max_bad_rows");
   for (const std::string& flag : unread) {
     if (isGiven(flag)) warnOnce(fmt::format("--{} is ignored: the model has no columns", flag));
-  }
-}
-
-void ModelUse::readConfig(const Host& host) {
-  const auto stored = StoredModel::open(path_);
-  if (options_.config.empty() && stored->config() != nullptr) {
-    config_ = *stored->config();
-    *config_.mutable_model_config() =
-        inContext(path_.string(), [&] { return completeModel(config_.model_config()); });
-    if (isGiven("config_args")) warnOnce("--config_args is ignored: the model's config is fixed");
-    return;
-  }
-  std::error_code absent;
-  require(!options_.config.empty() || fs::exists(path_ / kConfigNameFile, absent),
-          "{} holds no network; expected a model file, a pass folder, or also --config=FILE",
-          path_.string());
-  const ConfigFile file(options_.config.empty() ? savedConfigPath(path_) : options_.config,
-                        options_.argumentsForConfig(), DataUse::None, host,
-                        [&](const ConfigFile&) { return FitOptions{.model = path_}; });
-  file.warnIfIgnored(options_.configArguments);
-  config_ = file.config();
-  takeSavedThreshold(path_, config_);
-  if (stored->config() != nullptr && stored->config()->has_decision_threshold()) {
-    config_.mutable_decision_threshold()->set_value(stored->config()->decision_threshold().value());
   }
 }
 
@@ -97,17 +111,17 @@ std::string ModelUse::describeFlags(const std::string& own) {
       paddle::describeFlags(deviceFlagNames()));
 }
 
-int64_t ModelUse::batchSize(int64_t usual) const {
-  return FLAGS_batch_size > 0 ? FLAGS_batch_size : usual;
+void ModelUse::setInputs(std::vector<std::string> inputs, const std::string& format) {
+  flags_.inputs = std::move(inputs);
+  formatOfInputs_ = format;
 }
+
+int64_t ModelUse::batchSize(int64_t usual) const { return batchSize_ > 0 ? batchSize_ : usual; }
 
 std::unique_ptr<NeuralNetwork> ModelUse::load(const ModelConfig& part) const {
   auto network = inContext(
       path_.string(), [&] { return makeNetwork(part, onDevices(options_, {.trainable = false})); });
-  const ParameterList absent = StoredModel::open(path_)->load(network->getParameters());
-  if (!absent.empty()) {
-    fail("{} has no values for parameter '{}'", path_.string(), absent.front()->name());
-  }
+  loadValues(path_, *network);
   return network;
 }
 
@@ -117,9 +131,12 @@ DataConfig ModelUse::columnData() const {
   const DataConfig& training = config_.data_config();
   DataConfig files;
   files.mutable_file_names()->Assign(inputs().begin(), inputs().end());
-  *files.mutable_format() = training.format();
-  flags_.applyTo(*files.mutable_format());
-  files.set_max_bad_rows(isGiven("max_bad_rows") ? FLAGS_max_bad_rows : training.max_bad_rows());
+  if (formatOfInputs_.empty()) {
+    *files.mutable_format() = format_;
+  } else {
+    files.mutable_format()->set_type(formatOfInputs_);
+  }
+  files.set_max_bad_rows(maxBadRows_);
   files.set_cache(false);
   DataConfig data = completeTestData(training, std::move(files));
   data.clear_cache_dir();

@@ -13,10 +13,16 @@
 
 namespace paddle::predict {
 
+/// The completed config of a saved model, or the one that the options name in its place.
+TrainerConfig configOfModel(const std::filesystem::path& path, const Options& options,
+                            const Host& host);
+/// An Error unless the saved model has all of the network's parameters.
+void loadValues(const std::filesystem::path& path, const NeuralNetwork& network);
+
 /// What `predict` and `evaluate` start from: a trained model, and the files to run it on.
 class ModelUse {
  public:
-  /// `more` names the command's own flags.
+  /// `more` names the command's own flags. No flag is read after this.
   ModelUse(std::span<const std::string> words, std::vector<std::string> more, const Host& host);
 
   /// Help for the flags that both commands have, around that for a command's own.
@@ -24,6 +30,9 @@ class ModelUse {
 
   const std::filesystem::path& path() const { return path_; }
   const std::vector<std::string>& inputs() const { return flags_.inputs; }
+  /// In place of the flags' files. A `format` that is not empty replaces all that is known of
+  /// theirs.
+  void setInputs(std::vector<std::string> inputs, const std::string& format);
   bool isGiven(const std::string& flag) const { return flags_.given.contains(flag); }
   /// Its network is completed.
   const TrainerConfig& config() const { return config_; }
@@ -39,13 +48,16 @@ class ModelUse {
   std::unique_ptr<DataProvider> openBatches(const ModelConfig& part, int64_t batchSize) const;
 
  private:
-  void readConfig(const Host& host);
   DataConfig arrayData(const ModelConfig& part) const;
 
   FileFlags flags_;
   Options options_;
   std::filesystem::path path_;
+  int64_t batchSize_;
   TrainerConfig config_;
+  FormatConfig format_;
+  std::string formatOfInputs_;
+  int64_t maxBadRows_ = 0;
 };
 
 }  // namespace paddle::predict

@@ -13,7 +13,7 @@
 #include "gserver/machines/beams.h"
 #include "trainer/flags.h"
 #include "trainer/predict/commands.h"
-#include "trainer/predict/record_job.h"
+#include "trainer/predict/predict_job.h"
 #include "trainer/protected_files.h"
 #include "utils/atomic_write.h"
 #include "utils/error.h"
@@ -160,36 +160,50 @@ void predictArrays(const ModelUse& use, Predictor& predictor, int64_t batchSize,
 }
 
 void run(std::span<const std::string> words, const Host& host) {
-  constexpr int64_t kRowsInBatch = 256;
-  constexpr int64_t kTextsInBatch = 32;  // each has a row of probabilities for every token
-  std::vector<std::string> flags = ownFlags();
-  flags.emplace_back("beam_size");
+  std::vector<std::string> flags = PredictJob::flagNames();
+  flags.insert(flags.end(), {"output", "output_format"});
   const ModelUse use(words, flags, host);
   require(!FLAGS_output.empty(), "--output is empty; expected a file, or - for standard output");
   const std::string format = chooseFormat(FLAGS_output_format, FLAGS_output);
   protectSources(use);
 
-  Predictor predictor(use, readWishes(use));
+  PredictJob job(use);
   require(FLAGS_keep.empty() || format != "npy",
           "NumPy holds only the results' numbers; expected CSV or JSON Lines for --keep");
   require(FLAGS_top_k == 0 || format != "npy",
           "NumPy cannot name the classes; expected CSV or JSON Lines for --top_k");
-  require(FLAGS_keep.empty() || use.readsColumns(),
-          "{} was trained without columns, so --keep has none to copy", use.path().string());
-  const int64_t batchSize = use.batchSize(
-      predictor.writesTokenByToken() ? std::max<int64_t>(1, kTextsInBatch / FLAGS_beam_size)
-                                     : kRowsInBatch);
   writeOutput([&](std::FILE* stream) {
-    const MakeWriter make = [&](std::vector<Field> fields) {
-      renameKeptColumns(fields, predictor.fields().size());
-      return makeWriter(format, std::move(fields), stream);
-    };
-    if (use.readsColumns()) return predictRecords(use, predictor, FLAGS_keep, batchSize, make);
-    predictArrays(use, predictor, batchSize, make);
+    job.run(
+        [&](std::vector<Field> fields) { return makeWriter(format, std::move(fields), stream); });
   });
 }
 
 }  // namespace
+
+std::vector<std::string> PredictJob::flagNames() {
+  return {"keep", "layers", "top_k", "threshold", "max_length", "beam_size"};
+}
+
+PredictJob::PredictJob(const ModelUse& use)
+    : use_(use), predictor_(use, readWishes(use)), kept_(FLAGS_keep) {
+  constexpr int64_t kRowsInBatch = 256;
+  constexpr int64_t kTextsInBatch = 32;  // each has a row of probabilities for every token
+  require(kept_.empty() || use.readsColumns(),
+          "{} was trained without columns, so --keep has none to copy", use.path().string());
+  batchSize_ = use.batchSize(predictor_.writesTokenByToken()
+                                 ? std::max<int64_t>(1, kTextsInBatch / FLAGS_beam_size)
+                                 : kRowsInBatch);
+}
+
+void PredictJob::run(const MakeWriter& makeWriter) {
+  const MakeWriter make = [&](std::vector<Field> fields) {
+    renameKeptColumns(fields, predictor_.fields().size());
+    return makeWriter(std::move(fields));
+  };
+  if (use_.readsColumns()) return predictRecords(use_, predictor_, kept_, batchSize_, make);
+  predictArrays(use_, predictor_, batchSize_, make);
+}
+
 }  // namespace paddle::predict
 
 namespace paddle {
