@@ -41,4 +41,9 @@ StopSignals::~StopSignals() {
 
 int StopSignals::received() const { return firstSignal; }
 
+void requestStop() {
+  int none = 0;
+  firstSignal.compare_exchange_strong(none, SIGINT);
+}
+
 }  // namespace paddle

@@ -23,4 +23,7 @@ class StopSignals {
   std::array<struct sigaction, kSignals.size()> previous_{};
 };
 
+/// Asks the running job to stop, as a first SIGINT does.
+void requestStop();
+
 }  // namespace paddle

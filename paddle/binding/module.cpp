@@ -4,6 +4,7 @@
 
 #include "gserver/layers/definition.h"
 #include "gserver/machines/model_builder.h"
+#include "paddle/binding/drivers.h"
 #include "paddle/binding/eager.h"
 #include "paddle/binding/message.h"
 #include "paddle/binding/provider.h"
@@ -142,6 +143,7 @@ PYBIND11_MODULE(_core, module) {
     return std::ranges::count(known, type) > 0 &&
            layerTypes().get(type).bias != LayerType::Bias::Never;
   });
+  bindDrivers(module);
   registerPythonProvider();
 }
 

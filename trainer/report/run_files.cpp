@@ -19,6 +19,8 @@ namespace {
 constexpr std::string_view kEventsPrefix = "events.out.tfevents.";
 constexpr std::string_view kEventsSuffix = ".paddlewheel";
 
+thread_local std::function<void(const std::string&)> listener;
+
 /// Does not wait for the disk. A failure leaves no part of the bytes in the way of later ones.
 void append(const fs::path& path, const std::string& bytes) {
   std::ofstream file(path, std::ios::binary | std::ios::app | std::ios::ate);
@@ -89,6 +91,7 @@ std::optional<Moment> RunFiles::open(const Moment& start, bool continues) {
 void RunFiles::add(const std::string& line) const {
   if (folder_.empty()) return;
   attempt([&] { append(folder_ / kMetricsFile, line); });
+  if (listener) listener(line);
 }
 
 void RunFiles::add(const Figures& figures) const {
@@ -104,5 +107,11 @@ void RunFiles::writePage() const {
     paddle::writePage({folder_ / kMetricsFile}, folder_ / kPageFile);
   });
 }
+
+RecordListener::RecordListener(std::function<void(const std::string&)> listen) {
+  listener = std::move(listen);
+}
+
+RecordListener::~RecordListener() { listener = nullptr; }
 
 }  // namespace paddle

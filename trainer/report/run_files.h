@@ -31,4 +31,12 @@ class RunFiles {
   std::filesystem::path events_;
 };
 
+/// While one lives, it is shown each line that a run on this thread adds to its metrics file.
+class RecordListener {
+ public:
+  explicit RecordListener(std::function<void(const std::string& line)> listen);
+  RecordListener(const RecordListener&) = delete;
+  ~RecordListener();
+};
+
 }  // namespace paddle

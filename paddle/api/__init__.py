@@ -1,0 +1,1 @@
+"""Driving the engine from Python. The package `paddle` has the public names."""
