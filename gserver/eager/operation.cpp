@@ -54,6 +54,9 @@ Lengths rowLengths(const LayerConfig& layer, int64_t cols, int likeInput) {
   return {cols / pixels, height, width};
 }
 
+/// Not `make_shared`, whose memory would stay for as long as the tape's weak pointer does.
+VariablePtr resultFrom(Argument data) { return std::make_unique<Variable>(std::move(data)); }
+
 Tensor weightAs(const Parameter& needed, const Variable& weight) {
   const auto& dims = needed.config().dims();
   const Shape& shape = weight.shape();
@@ -169,8 +172,7 @@ VariablePtr Operation::runTo(const Shape& shape, const Variables& operands,
   start(call);
   call.forward();
   const Tensor value = reshapedWhole(call.outputs.front().value, shape);
-  VariablePtr result =
-      leader == nullptr ? variableOf(value) : std::make_shared<Variable>(leader->data.with(value));
+  VariablePtr result = resultFrom(leader == nullptr ? Argument{value} : leader->data.with(value));
   call.finish({result}, Recording::Kind::OnTensors);
   return result;
 }
@@ -216,7 +218,11 @@ void Operation::start(Call& call) const {
   }
   if (!call.isTaped) return;
   call.inputShapes.reserve(operands.size());
-  for (const Argument& input : call.inputs) call.inputShapes.push_back(input.value.shape());
+  for (Argument& input : call.inputs) {
+    call.inputShapes.push_back(input.value.shape());
+    // Backward and the optimizer trust the ids that forward checked, and an array can be refilled.
+    if (input.holdsIds()) input.value = input.value.clone();
+  }
 }
 
 Shape Operation::rowsOf(const Variable& variable, size_t input) const {
@@ -270,9 +276,11 @@ VariablePtr Operation::resultOf(const Call& call, size_t output) const {
     rowAxes = first.shape().rank() - leading;
     if (result.rows() == rowsOf(first, 0).rows()) {
       lengths = lengthsOf(first.shape());
-      if (result.rows() != first.shape().rows()) result = first.data.with(result.value);
+      if (leading == 0) result = {result.value};
+      if (leading > 0 && result.rows() != first.shape().rows())
+        result = first.data.with(result.value);
       if (form_ == Outputs::SameShape && result.value.size() == first.shape().size()) {
-        return std::make_shared<Variable>(result.with(reshapedWhole(result.value, first.shape())));
+        return resultFrom(result.with(reshapedWhole(result.value, first.shape())));
       }
       lengths.resize(leading);
     }
@@ -281,7 +289,7 @@ VariablePtr Operation::resultOf(const Call& call, size_t output) const {
     const Lengths row = rowLengths(*call.prepared->outputLayers[output], result.width(), rowAxes);
     lengths.insert(lengths.end(), row.begin(), row.end());
   }
-  return std::make_shared<Variable>(result.with(reshapedWhole(result.value, Shape(lengths))));
+  return resultFrom(result.with(reshapedWhole(result.value, Shape(lengths))));
 }
 
 void Operation::failOn(const Variables& operands, std::string_view problem) const {

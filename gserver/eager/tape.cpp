@@ -22,10 +22,7 @@ Gradient borrowFrom(Gradient* whole, const Shape& shape) {
 
 void giveBack(Gradient& part, const Shape& shape, Gradient& whole, const Shape& matrix) {
   if (part.touchesOnlyRows() && shape == matrix) {
-    for (RowContribution rows : part.rowContributions()) {
-      if (rows.ids) rows.ids = rows.ids.clone();  // the caller may fill its own anew
-      whole.addRows(std::move(rows));
-    }
+    whole.absorb(part);
   } else if (whole.hasContributions()) {
     whole.add(part.take());
   } else {

@@ -197,8 +197,7 @@ class Tracer {
   Place regrouped(const Event& event) {
     const Variable& result = *event.results.front();
     int64_t length = 0;
-    for (const Variable* batch :
-         {&result, const_cast<const Variable*>(run_.twinOf(result).get())}) {
+    for (const VariablePtr& batch : {event.results.front(), run_.twinOf(result)}) {
       const Ragged& sequences = batch->data.sequences;
       for (int64_t i = 0; sequences && i < sequences.count(); ++i) {
         if (length == 0) length = sequences.length(i);

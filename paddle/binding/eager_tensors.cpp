@@ -213,6 +213,23 @@ py::object represent(const py::object& self) {
               arrayOf(x.value()));
 }
 
+/// With the same settings, but off the tape. The memory is copied, since arrays can write to it.
+VariablePtr copyOf(const Variable& x, const py::object& /*memo*/) {
+  const auto* weight = dynamic_cast<const Weight*>(&x);
+  VariablePtr copy = weight != nullptr ? std::make_shared<Weight>(x.value(), *weight->attributes)
+                                       : variableOf(x.value().clone());
+  copy->data = x.data.with(copy->value());
+  copy->stopsGradient = x.stopsGradient;
+  copy->name = x.name;
+  copy->isPersistable = x.isPersistable;
+  return copy;
+}
+
+py::object formatted(const py::object& self, const py::str& style) {
+  if (py::len(style) == 0) return represent(self);
+  return itemOf(self.cast<const Variable&>()).attr("__format__")(style);
+}
+
 void bindShape(TensorClass& tensor) {
   tensor.def_property_readonly("shape", [](const Variable& x) { return lengthsOf(x.shape()); })
       .def_property_readonly("ndim", [](const Variable& x) { return x.shape().rank(); })
@@ -258,6 +275,8 @@ void bindValues(TensorClass& tensor) {
       .def("__float__", [](const Variable& x) -> py::object { return py::float_(itemOf(x)); })
       .def("__int__", [](const Variable& x) -> py::object { return itemOf(x).attr("__int__")(); })
       .def("__repr__", &represent)
+      .def("__format__", &formatted)
+      .def("__deepcopy__", &copyOf)
       .def(
           "__array__",
           [](const Variable& x, py::handle type, py::handle copies) {

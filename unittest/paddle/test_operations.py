@@ -154,6 +154,13 @@ def test_a_restored_optimizer_goes_on_as_the_first(is_sparse):
         Optimizer({"learning_rate": 1}, [copy]).set_state(first.state())
 
 
+def test_ids_may_be_refilled_before_backward():
+    table, ids = weight(3, 2), np.array([1])
+    rows = layer("embedding", {"name": "ids", "id_range": 3}, size=2)(ids, table)
+    ids[0] = 99
+    assert gradients(rows, table)[0].tolist() == [[0, 0], [1, 1], [0, 0]]
+
+
 def config_of(*layers, **fields):
     return Message("TrainerConfig", {"model_config": {"layers": layers, **fields}})
 

@@ -1,5 +1,6 @@
 """Eager tensors against NumPy, and their gradients against differences."""
 
+import copy
 import operator
 import threading
 
@@ -220,6 +221,14 @@ def test_what_can_be_seen_never_changes():
     loss.backward()
     assert_array_equal(seen, array)
     assert_allclose(x.gradient(), 2 * array + (array > 0), rtol=1e-6)
+
+
+def test_a_deep_copy_is_a_parameter_of_its_own():
+    first = dg.Parameter([1.5], {"name": "w", "is_static": True})
+    second = copy.deepcopy(first)
+    first.numpy()[0] = 0
+    assert (type(second), second.name, second.trainable) == (dg.Parameter, "w", False)
+    assert f"{second:.2f}" == "1.50"
 
 
 def test_gradients_add_up_until_they_are_cleared():
