@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from paddle.api.training import StopTraining as StopTraining
     from paddle.api.training import train as train
 
+_MODULES = ("dygraph", "fluid", "jit")
 _HOMES = {
     "Argument": "paddle.api.machine",
     "Error": "paddle._core",
@@ -29,10 +30,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    if name in _MODULES:
+        return importlib.import_module(f"paddle.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'paddle' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_HOMES})
+    return sorted({*globals(), *_MODULES, *_HOMES})

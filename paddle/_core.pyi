@@ -93,6 +93,24 @@ class Machine:
     def set_state(self, state: MachineState, /) -> None: ...
     def save(self, path: str, /) -> None: ...
 
+class ProcessGroup:
+    """The processes of one `mpirun`. All must make the same calls in the same order."""
+
+    def __init__(self, timeout: float) -> None:
+        """Waits for the others. One that gives no sign of life for so many seconds is an Error."""
+
+    # These two overwrite a flat, writable array of float32.
+    def sum(self, values: Any) -> None: ...
+    def broadcast(self, values: Any) -> None:
+        """With that of rank 0."""
+
+    def all_gather(self, own: str) -> list[str]: ...
+    def leave(self) -> None:
+        """Without it, `mpirun` takes the process's end for a failure, and ends the others."""
+
+def place_under_mpirun() -> tuple[int, int]:
+    """This process's rank, and how many there are; (0, 1) without `mpirun`."""
+
 # Eager mode. `paddle.dygraph` gives these their public names.
 
 # What becomes a tensor where one is expected: also an array, a list or a DLPack producer.

@@ -1,11 +1,13 @@
 """From eager code to a model that the `paddle` command trains and runs."""
 
+import contextvars
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from paddle import _core
 from paddle._core import Model, Tensor
+from paddle.dygraph.operations import is_tracing
 from paddle.dygraph.tensor import to_variable
 
 __all__ = ["Model", "trace"]
@@ -45,7 +47,9 @@ def trace(
                 raise TypeError(f"trace: a result is a {type(each).__name__}; expected tensors")
         return results
 
-    return _core.trace(run, inputs, lambda: getattr(layer, "state_dict", dict)())
+    context = contextvars.copy_context()
+    context.run(is_tracing.set, True)
+    return context.run(_core.trace, run, inputs, lambda: getattr(layer, "state_dict", dict)())
 
 
 def _named_inputs(layer: Callable[..., Any], example: Any) -> dict[str, Tensor]:

@@ -34,7 +34,7 @@ void checkAlgorithm(const OptimizationConfig& config) {
 
 void checkGlobal(const OptimizationConfig& config) {
   checkAlgorithm(config);
-  updateRules().get(config.learning_method());
+  updateRuleNamed(config.learning_method());
   scheduleTypes().get(config.learning_rate_schedule());
   require(config.has_learning_rate(), "learning_rate is missing");
   requireNonNegative("learning_rate", config.learning_rate());
@@ -54,7 +54,7 @@ void checkGlobal(const OptimizationConfig& config) {
 }
 
 void checkParameter(const ParameterConfig& own) {
-  if (own.has_learning_method()) updateRules().get(own.learning_method());
+  if (own.has_learning_method()) updateRuleNamed(own.learning_method());
   requireNonNegative("learning_rate", own.learning_rate());
   requireFraction("momentum", own.momentum());
   requireNonNegative("decay_rate", own.decay_rate());
@@ -92,7 +92,7 @@ std::set<std::string> settingsInUse(const OptimizationConfig& config,
     used.insert(more.begin(), more.end());
   };
   for (const auto& [method, parameters] : byMethod(config, trained)) {
-    const UpdateRule& rule = updateRules().get(method);
+    const UpdateRule& rule = updateRuleNamed(method);
     add(rule.settings);
     if (!rule.regularisesItself) add({"weight_decay"});
   }
@@ -190,7 +190,7 @@ std::vector<std::string> ineffectiveSettings(const OptimizationConfig& config,
         config.average_window() > 0 ? "on" : "off", fmt::join(unused, ", ")));
   }
   for (const auto& [method, parameters] : byMethod(config, trained)) {
-    const UpdateRule& rule = updateRules().get(method);
+    const UpdateRule& rule = updateRuleNamed(method);
     const std::string noEffect = fmt::format(" has no effect under '{}'", method);
     if (!rule.takesMomentumAndL2) warnOf(parameters, hasMomentum, "momentum" + noEffect);
     if (!rule.regularisesItself) continue;
@@ -218,7 +218,7 @@ std::vector<std::string> newlyHonouredSettings(const OptimizationConfig& config,
     noteIf(any(trained, hasL1), "L1");
     noteIf(method == "sparse_momentum", "sparse_momentum, as plain momentum");
   }
-  if (updateRules().get(method).takesMomentumAndL2) {
+  if (updateRuleNamed(method).takesMomentumAndL2) {
     noteIf(any(trained, mixesMomentumAndSeparateDecay), "momentum together with separate decay");
   } else if (method.starts_with("adam")) {
     noteIf(any(trained, hasL2), fmt::format("L2 under '{}', as separate decay", method));

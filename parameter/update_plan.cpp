@@ -33,8 +33,7 @@ class Stages {
     const Expr old = update_.read(kValue);
     const Expr gradient = usableGradient();
     const double l2 = settings_.l2InStep;
-    const Step step = updateRules()
-                          .get(settings_.method)
+    const Step step = updateRuleNamed(settings_.method)
                           .step({.update = update_,
                                  .config = global,
                                  .momentum = settings_.momentum,
@@ -135,8 +134,9 @@ UpdateSettings::UpdateSettings(const OptimizationConfig& global, const Parameter
   for (const auto& hook : own.update_hooks()) {
     sparsityRatio = std::max(sparsityRatio.value_or(0), hook.sparsity_ratio());
   }
-  const UpdateRule& rule = updateRules().get(method);
+  const UpdateRule& rule = updateRuleNamed(method);
   if (!rule.takesMomentumAndL2) momentum = 0;
+  hasDecayInGradient = rule.addsDecayToGradient && own.decay_rate() + own.decay_rate_l1() > 0;
   if (rule.regularisesItself) return;
   l1 = own.decay_rate_l1();
   weightDecay = own.has_weight_decay() ? own.weight_decay() : global.weight_decay();
@@ -156,12 +156,12 @@ UpdatePlan::UpdatePlan(const OptimizationConfig& global, const ParameterConfig& 
 
 bool UpdatePlan::unusedRowsRest() const {
   return !settings.hasSeparateDecay() && settings.l2InStep == 0 && settings.weightDecay == 0 &&
-         !settings.isAveraged;
+         !settings.hasDecayInGradient && !settings.isAveraged;
 }
 
 bool UpdatePlan::idleRowsRest() const {
   return unusedRowsRest() && settings.momentum == 0 &&
-         updateRules().get(settings.method).restsWithoutGradient;
+         updateRuleNamed(settings.method).restsWithoutGradient;
 }
 
 std::string UpdatePlan::describeState(int64_t values) const {

@@ -33,6 +33,7 @@ struct UpdateSettings {
   /// Gradients are clipped if this is positive.
   double clipThreshold;
   std::optional<double> sparsityRatio;
+  bool hasDecayInGradient = false;
   bool isAveraged;
 };
 

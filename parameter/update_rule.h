@@ -43,9 +43,13 @@ struct UpdateRule {
   bool restsWithoutGradient = false;
   /// L1 and L2 are part of its own formula, and no other decay applies.
   bool regularisesItself = false;
+  /// It does so by terms of the gradient, which move also the rows that a batch does not use.
+  bool addsDecayToGradient = false;
 };
 
 const Registry<UpdateRule>& updateRules();
+/// One of those, or one of Fluid's, whose names begin with "fluid_".
+const UpdateRule& updateRuleNamed(const std::string& method);
 
 /// The logarithm of a factor from 0 to 1, kept finite: 0 times it must be 0.
 double logOfShare(double share);

@@ -7,6 +7,7 @@
 #include "paddle/binding/drivers.h"
 #include "paddle/binding/eager.h"
 #include "paddle/binding/message.h"
+#include "paddle/binding/process_group.h"
 #include "paddle/binding/provider.h"
 #include "proto/trainer_config.pb.h"
 #include "trainer/command.h"
@@ -144,6 +145,7 @@ PYBIND11_MODULE(_core, module) {
            layerTypes().get(type).bias != LayerType::Bias::Never;
   });
   bindDrivers(module);
+  bindProcessGroup(module);
   registerPythonProvider();
 }
 

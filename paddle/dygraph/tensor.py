@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from paddle._core import Parameter, Tensor, next_seed, seed, set_grad_enabled
+from paddle.dygraph import unique_name
 
 __all__ = [
     "Parameter",
@@ -30,10 +31,11 @@ __all__ = [
 
 @contextlib.contextmanager
 def guard(place: object = None) -> Iterator[None]:
-    """Eager mode is always on, so this block only marks where a program uses it."""
+    """Eager mode is always on, so this block only makes the names of layers count from 0 again."""
     if place is not None and "cpu" not in f"{type(place).__name__} {place}".lower():
         raise ValueError(f"the place is {place!r}; eager mode runs on the CPU only")
-    yield
+    with unique_name.guard():
+        yield
 
 
 def enabled() -> bool:

@@ -1,0 +1,62 @@
+"""This process's part in a data-parallel job, whose processes `mpirun` has started."""
+
+import atexit
+import sys
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from paddle._core import Error, Parameter, ProcessGroup, place_under_mpirun
+
+_group: ProcessGroup | None = None
+_broadcast: weakref.WeakValueDictionary[int, Parameter] = weakref.WeakValueDictionary()
+
+
+def join(timeout: float) -> None:
+    """Waits for the other processes, if there are any and this one has not joined them yet."""
+    global _group
+    if _group is None and place_under_mpirun()[1] > 1:
+        _group = ProcessGroup(timeout)
+        atexit.register(_leave, _group)
+
+
+def _leave(group: ProcessGroup) -> None:
+    # After an uncaught exception, not leaving makes mpirun end the others at once.
+    if not hasattr(sys, "last_value"):
+        group.leave()
+
+
+def broadcast(parameters: Iterable[Parameter]) -> None:
+    """Gives all processes rank 0's values, of those parameters that have not had them yet."""
+    if _group is None:
+        return
+    new = [parameter for parameter in parameters if id(parameter) not in _broadcast]
+    if not new:
+        return
+    shapes = _group.all_gather(str([parameter.shape for parameter in new]))
+    for rank, own in enumerate(shapes):
+        if own != shapes[0]:
+            raise Error(f"process {rank} has parameters of {own}; process 0 has {shapes[0]}")
+    for parameter in new:
+        values = parameter.numpy().flatten()
+        _group.broadcast(values)
+        parameter.set_value(values.reshape(parameter.shape))
+        _broadcast[id(parameter)] = parameter
+
+
+def sum_gradients(parameters: list[Parameter]) -> None:
+    """In one message. A parameter that has a gradient in no process still has none."""
+    if _group is None:
+        return
+    gradients = [parameter.gradient() for parameter in parameters]
+    parts: list[Any] = [[gradient is not None for gradient in gradients]]
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        parts.append(np.zeros(parameter.size) if gradient is None else gradient.ravel())
+    message = np.concatenate(parts, dtype=np.float32)
+    _group.sum(message)
+    holders, *sums = np.split(message, np.cumsum([len(part) for part in parts[:-1]]))
+    for parameter, count, total in zip(parameters, holders, sums, strict=True):
+        if count > 0:
+            parameter.set_gradient(total.reshape(parameter.shape))
