@@ -99,7 +99,9 @@ struct ApplyIntegerFunction {
   int64_t* result;
   IntegerFunction function;
 
-  PADDLE_HOST_DEVICE static int64_t times(uint64_t x, uint64_t y) { return int64_t(x * y); }
+  PADDLE_HOST_DEVICE static int64_t times(int64_t x, int64_t y) {
+    return int64_t(uint64_t(x) * uint64_t(y));
+  }
   PADDLE_HOST_DEVICE static int64_t modulo(int64_t x, int64_t y) {
     const int64_t rest = y == 0 || y == -1 ? 0 : x % y;
     return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
