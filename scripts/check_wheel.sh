@@ -28,6 +28,7 @@ run_main_job() (
   unset PYTHONPATH
   PATH=$1/bin:$PATH
   cd "$(mktemp -d -p "$work")"
+  paddle version | grep -F "$(pip show paddlewheel | sed -n 's/^Version: //p')" >/dev/null
   python "$root/configs/churn/make_data.py"
   paddle init customers.csv --target=churned --output=churn.py >/dev/null
   paddle train --config=churn.py --save_dir=run --minloglevel=1

@@ -34,7 +34,8 @@ static long peakKiB(void) {
   return usage.ru_maxrss;
 }
 
-/* Made-up input; the requests differ in their number of rows too. The caller destroys the result. */
+/* Made-up input; the requests differ in their number of rows too. The caller destroys the result.
+ */
 static paddle_matrix predict(paddle_gradient_machine machine, int request) {
   const uint64_t rows = 1 + request % 4;
   paddle_matrix input = paddle_matrix_create(rows, width, false);

@@ -68,6 +68,13 @@ ModelConfig withFrames(ModelConfig model, const FrameShapes& frames) {
   std::map<std::string, FrameShape> byLayer;
   for (const auto& [input, frame] : frames) byLayer[model.input_layer_names(input)] = frame;
   std::set<std::string> changed;
+  // What reads these as images takes them to be square, which oblong frames would make untrue.
+  std::set<std::string> shapeless;
+  const bool areSquare = std::ranges::all_of(
+      frames, [](const auto& entry) { return entry.second.height == entry.second.width; });
+  const auto isShapeless = [&](const LayerInputConfig& input) {
+    return shapeless.contains(input.input_layer_name());
+  };
   const auto hasChanged = [&](const LayerInputConfig& input) {
     return changed.contains(input.input_layer_name());
   };
@@ -78,7 +85,10 @@ ModelConfig withFrames(ModelConfig model, const FrameShapes& frames) {
       layer.set_width(found->second.width);
       changed.insert(layer.name());
     } else if (std::ranges::any_of(layer.inputs(), hasChanged) && !hasOwnSize(layer)) {
-      forgetLengths(layer);
+      if (areSquare || layer.height() == 0 || std::ranges::none_of(layer.inputs(), isShapeless)) {
+        forgetLengths(layer);
+      }
+      if (layer.height() == 0) shapeless.insert(layer.name());
       layer.clear_size();
       if (std::ranges::count(layerTypes().get(layer.type()).fields, "height") == 0) {
         layer.clear_height();

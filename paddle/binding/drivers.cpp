@@ -166,7 +166,7 @@ struct ResultColumn {
 
   py::object toPython() const {
     if (holdsNumbers()) {
-      const py::object rows = py::module_::import("numpy").attr("frombuffer")(
+      py::object rows = py::module_::import("numpy").attr("frombuffer")(
           py::bytearray(reinterpret_cast<const char*>(numbers.data()), numbers.size() * 4), "f");
       if (field.kind == predict::Field::Kind::Number) return rows;
       return rows.attr("reshape")(-1, field.width);

@@ -242,6 +242,14 @@ def test_frames_of_another_shape(c):
     fixed = c.open(c.save(images(5, 5, ""), "fixed")[1], "y")
     assert "cannot take frames of 7 x 9: layer 'y'" in c.refusal(fixed, inputs)
 
+    flat = 'layers { type: "slope_intercept" slope: 2 } ' + whole.replace("1 }", "1 channels: 2 }")
+    guessing = c.open(c.save(images(5, 5, flat), "flat")[1], "y")
+    inputs = c.inputs(np.ones((1, 2 * 4 * 16), np.float32))
+    c.ok("arguments_set_frame_shape", inputs, 0, 8, 8)
+    assert c.values(c.forward(guessing, inputs)).shape == (1, 2)
+    c.ok("arguments_set_frame_shape", inputs, 0, 4, 16)
+    assert "cannot take frames of 4 x 16: layer 'all'" in c.refusal(guessing, inputs)
+
 
 def test_vectors_borrow_or_copy(c):
     array = np.int32([1, 2])
