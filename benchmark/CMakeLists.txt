@@ -12,3 +12,6 @@ target_link_libraries(key_benchmark PRIVATE paddle)
 add_executable(pserver_benchmark pserver_benchmark.cpp)
 target_link_libraries(pserver_benchmark PRIVATE paddle)
 add_dependencies(pserver_benchmark paddle_cluster)
+
+add_executable(step_benchmark step_benchmark.cpp)
+target_link_libraries(step_benchmark PRIVATE paddle)

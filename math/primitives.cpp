@@ -72,10 +72,12 @@ void relayout(const Tensor& source, Channels from, const Target& target, Channel
 void convolve(const Convolution& shape, const Tensor& input, const Tensor& weights,
               const Epilogue& epilogue, const Target& output) {
   checkConvolution(shape, input, weights, output.tensor);
+  CHECK(!epilogue.residual || epilogue.residual.size() == output.tensor.size());
   CHECK(!epilogue.bias || epilogue.bias.size() == shape.out.count);
   produce(output, [&](const Tensor& result) {
     input.device().convolve(shape, packed(input), packed(weights),
-                            {packed(epilogue.bias), epilogue.relu}, result);
+                            {packed(epilogue.bias), epilogue.relu, packed(epilogue.residual)},
+                            result);
   });
 }
 

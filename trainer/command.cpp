@@ -81,11 +81,12 @@ std::vector<Subcommand> subcommands(const Host& host, Console& console) {
        "  --whole    Print the data and optimizer settings too: a config that train can run\n"
        "  --binary   Write the network in protobuf's binary format\n",
        [&](Words words) { return print(dumpConfig(words, host)); }},
-      {"inspect", " CONFIG_OR_MODEL [ARGUMENTS]",
+      {"inspect", " CONFIG_OR_MODEL [ARGUMENTS] [--plan]",
        "Print a table of a network's layers, shapes and parameter counts",
        "An archive or a folder gives a table of its parameters. No code in a model is run.\n"
        "\n"
-       "  ARGUMENTS  k=v,k=v: what a Python config reads with get_config_arg\n",
+       "  ARGUMENTS  k=v,k=v: what a Python config reads with get_config_arg\n"
+       "  --plan     Print the steps that run instead: what was fused, and the memory planned\n",
        [&](Words words) { return print(inspect(words, host)); }},
       {"export_vectors", " MODEL OUT.txt [FLAGS]",
        "Write an embedding as a text file of word vectors", describeExportFlags(),

@@ -11,40 +11,13 @@
 #include "proto/trainer_config.pb.h"
 #include "trainer/config_file.h"
 #include "trainer/flag_parser.h"
+#include "trainer/inspect_plan.h"
+#include "trainer/text_table.h"
 #include "utils/error.h"
+#include "utils/logging.h"
 
 namespace paddle {
 namespace {
-
-using Row = std::vector<std::string>;
-
-/// So that a name cannot break a line or command the terminal.
-std::string printable(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char letter) { return letter < ' ' || letter == '\x7f'; }, '?');
-  return text;
-}
-
-/// Column `numbers` is aligned to the right. An overlong cell pushes its own row only.
-std::string asTable(const std::vector<Row>& rows, size_t numbers) {
-  constexpr size_t kWidestColumn = 60;
-  std::vector<size_t> widths(rows.front().size());
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      widths[i] = std::max(widths[i], std::min(row[i].size(), kWidestColumn));
-    }
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      text += i == numbers ? fmt::format("{:>{}}  ", row[i], widths[i])
-                           : fmt::format("{:<{}}  ", printable(row[i]), widths[i]);
-    }
-    text.erase(text.find_last_not_of(' ') + 1);
-    text += '\n';
-  }
-  return text;
-}
 
 std::string grouped(uint64_t count) { return fmt::format("{}", fmt::group_digits(count)); }
 
@@ -152,7 +125,7 @@ std::string describeNetwork(const ModelConfig& model) {
   const LayerOwners owners(model);
   const std::map<std::string, std::string> wiring = wiringOf(model);
   ParameterCounter counter(model);
-  std::vector<Row> rows = {{"Layer", "Type", "Activation", "Shape", "Parameters", "Inputs"}};
+  std::vector<TableRow> rows = {{"Layer", "Type", "Activation", "Shape", "Parameters", "Inputs"}};
   for (const LayerConfig& layer : model.layers()) {
     std::vector<std::string> inputs;
     for (const LayerInputConfig& input : layer.inputs()) inputs.push_back(input.input_layer_name());
@@ -161,7 +134,7 @@ std::string describeNetwork(const ModelConfig& model) {
     rows.push_back({indent + layer.name(), layer.type(), layer.active_type(), shapeOf(layer),
                     counter.countIn(layer), listOf(inputs)});
   }
-  return asTable(rows, 4) + "\n" + endsOf(model) + totalsOf(model);
+  return asTable(rows, {4}) + "\n" + endsOf(model) + totalsOf(model);
 }
 
 /// Only a stored model says how large they have become.
@@ -176,7 +149,7 @@ std::string describeGrowingTables(const std::vector<ParameterConfig>& parameters
 }
 
 std::string describeParameters(const StoredModel& model, const std::string& path) {
-  std::vector<Row> rows = {{"Parameter", "Shape", "Values"}};
+  std::vector<TableRow> rows = {{"Parameter", "Shape", "Values"}};
   uint64_t total = 0;
   for (const ParameterConfig& parameter : model.parameters()) {
     const auto& dims = parameter.dims();
@@ -185,14 +158,32 @@ std::string describeParameters(const StoredModel& model, const std::string& path
     total += parameter.size();
   }
   require(rows.size() > 1, "{} is {} with no parameter files", path, model.form());
-  return fmt::format("{}\nParameters: {}\n", asTable(rows, 2), grouped(total));
+  return fmt::format("{}\nParameters: {}\n", asTable(rows, {2}), grouped(total));
+}
+
+/// A plan can be made without the data, which may well be on another machine. A model's provider
+/// is never run.
+std::string inspectPlans(const std::string& path, const std::string& arguments, const Host& host) {
+  const ConfigFile file(path, arguments, DataUse::None, host);
+  file.warnIfIgnored(arguments);
+  if (file.config().has_data_config() && !isStoredModel(path)) {
+    try {
+      return describePlans(ConfigFile(path, arguments, DataUse::Training, host).config(), true);
+    } catch (const Error& error) {
+      warnOnce(fmt::format("planning without the data: {}", error.what()));
+    }
+  }
+  return inContext(path, [&] { return describePlans(file.config(), false); });
 }
 
 }  // namespace
 
 std::string inspect(std::span<const std::string> words, const Host& host) {
-  const auto operands = parseOperands(words, 1, 2, "inspect CONFIG_OR_MODEL [ARGUMENTS]");
+  std::vector<std::string> rest(words.begin(), words.end());
+  const bool showsPlans = std::erase(rest, "--plan") > 0;
+  const auto operands = parseOperands(rest, 1, 2, "inspect CONFIG_OR_MODEL [ARGUMENTS] [--plan]");
   const std::string& path = operands[0];
+  if (showsPlans) return inspectPlans(path, operands[1], host);
   std::string growingTables;
   if (isStoredModel(path)) {
     const auto model = StoredModel::open(path);

@@ -14,6 +14,8 @@ class Dropout final : public LayerWith<Tensor> {
   Dropout(std::string name, float rate, bool hasRowForEachSample)
       : name_(std::move(name)), rate_(rate), hasRowForEachSample_(hasRowForEachSample) {}
 
+  float rate() const { return rate_; }
+
   /// The step that drops the same values when it is given all the steps of a loop at once.
   LayerPtr outsideLoop() const { return std::make_shared<Dropout>(name_, rate_, false); }
 

@@ -44,4 +44,14 @@ void Monitors::finishPass(const std::string& predictFile) {
     monitor->finishPass(predictFile);
 }
 
+std::vector<std::string> watchedLayers(const ModelConfig& model) {
+  std::vector<std::string> names(model.output_layer_names().begin(),
+                                 model.output_layer_names().end());
+  for (const EvaluatorConfig& evaluator : model.evaluators()) {
+    names.insert(names.end(), evaluator.input_layers().begin(), evaluator.input_layers().end());
+  }
+  std::ranges::move(Monitors(model).inputNames(), std::back_inserter(names));
+  return names;
+}
+
 }  // namespace paddle

@@ -31,4 +31,7 @@ class Monitors {
   bool isTesting_ = false;
 };
 
+/// The layers that every plan of a model keeps: its outputs, and what evaluators and monitors read.
+std::vector<std::string> watchedLayers(const ModelConfig& model);
+
 }  // namespace paddle

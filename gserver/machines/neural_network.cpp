@@ -13,6 +13,7 @@
 #include "gserver/machines/monitors.h"
 #include "gserver/machines/non_finite.h"
 #include "gserver/machines/placement.h"
+#include "gserver/machines/sub_models.h"
 #include "gserver/passes/passes.h"
 #include "math/cpu/threads.h"
 #include "math/device.h"
@@ -76,7 +77,7 @@ struct NeuralNetwork::State {
   std::map<std::string, const LayerConfig*> layers;
   std::set<std::string> keptLayers;
   std::vector<Connection> connections;
-  std::map<std::vector<GraphInput>, std::shared_ptr<const Plan>> plans;
+  std::map<std::pair<PlanPurpose, std::vector<GraphInput>>, std::shared_ptr<const Plan>> plans;
   Profile profile;
   Monitors monitors{config};
   uint64_t trainingStep = 0;
@@ -96,12 +97,6 @@ struct NeuralNetwork::State {
            std::ranges::count(connections, &source, &Connection::agent) > 0;
   }
 
-  bool isGenerated(const LayerConfig& data) const {
-    return std::ranges::any_of(config.sub_models(), [&](const SubModelConfig& group) {
-      return std::ranges::count(group.out_links(), data.name(), &LinkConfig::link_name) > 0;
-    });
-  }
-
   void addInput(Batch& next, const LayerConfig& fed, const Argument& input, bool isTrained) const {
     checkInput(fed, input);
     next.inputs.push_back(upload(input, deviceOfInputs(options)));
@@ -115,10 +110,12 @@ struct NeuralNetwork::State {
 
   void runBatch() {
     frame.reset();  // first, so that the new frame can have its memory
-    std::shared_ptr<const Plan>& plan = plans[batch->kinds];
+    const bool onlyPredicts = batch->pass == PassType::Test && !batch->carry;
+    const PlanPurpose purpose = onlyPredicts ? PlanPurpose::Inference : PlanPurpose::Any;
+    std::shared_ptr<const Plan>& plan = plans[{purpose, batch->kinds}];
     if (!plan) {
       Graph graph = graphOfBatch();
-      if (options.optimize) optimize(graph, *options.device);
+      if (options.optimize) optimize(graph, *options.device, purpose);
       plan = std::make_shared<Plan>(std::move(graph), config, profile);
     }
     const FlushDenormals flush;
@@ -155,11 +152,7 @@ NeuralNetwork::NeuralNetwork(const ModelConfig& config, NetworkOptions options)
           new State{.config = withAllEnds(completeModel(config)), .options = std::move(options)}) {
   State& state = *state_;
   for (const LayerConfig& layer : state.config.layers()) state.layers[layer.name()] = &layer;
-  for (const std::string& name : state.config.output_layer_names()) keepLayerOutput(name);
-  for (const EvaluatorConfig& evaluator : state.config.evaluators()) {
-    for (const std::string& name : evaluator.input_layers()) keepLayerOutput(name);
-  }
-  for (const std::string& name : state.monitors.inputNames()) keepLayerOutput(name);
+  for (const std::string& name : watchedLayers(state.config)) keepLayerOutput(name);
   for (const ParameterConfig& parameter : state.config.parameters()) {
     Parameter& added = *state.parameters.emplace_back(std::make_shared<Parameter>(parameter));
     if (state.options.initParameter) state.options.initParameter(added);
@@ -307,7 +300,8 @@ Argument NeuralNetwork::getLayerOutput(const std::string& layer) {
 void NeuralNetwork::keepLayerOutput(const std::string& layer) {
   const LayerConfig& kept = state_->layer(layer);
   // An agent may yet be connected.
-  const bool isUnfed = kept.type() == "data" && !state_->isFed(kept) && !state_->isGenerated(kept);
+  const bool isUnfed =
+      kept.type() == "data" && !state_->isFed(kept) && !LayerOwners(config()).isGroupOutput(layer);
   if (isUnfed || kept.type() == "recurrent_layer_group") failOnUnfedLayer(kept);
   if (state_->keptLayers.insert(layer).second) state_->plans.clear();
 }

@@ -4,6 +4,7 @@
 
 #include "gserver/machines/placement.h"
 #include "gserver/passes/passes.h"
+#include "gserver/passes/post_ops.h"
 #include "math/device.h"
 
 namespace paddle {
@@ -33,6 +34,12 @@ class Relayout final : public LayerWith<NoMemo> {
   }
 };
 
+/// A residual is laid out as the output is, not as the input.
+bool isResidual(const Graph::Node& node, int operand) {
+  const auto* fused = dynamic_cast<const WithPostOps*>(node.layer.get());
+  return fused != nullptr && fused->postOps().residualOperand() == operand;
+}
+
 /// Copies the nodes in order, deciding each one's layout from those of its operands.
 class LayoutChooser {
  public:
@@ -49,17 +56,19 @@ class LayoutChooser {
   void place(Graph::Node node) {
     const LayoutNeeds needs = node.layer->layoutNeeds();
     const Channels layout = inputLayout(node, needs);
-    for (ValueId& operand : node.operands) {
-      if (graph_.values[operand].parameter == nullptr)
-        operand = inLayout(operand, layout, node.sources);
-    }
-    Channels& output = graph_.values[node.output].layout = layout;
+    Channels output = layout;
     if (needs.kind == LayoutNeeds::Kind::Chooses) {
       const Device* placed = deviceOfParameters(graph_, node);
       const int64_t block =
           (placed != nullptr ? *placed : device_).preferredBlock(needs.outputChannels);
       output = block == 1 ? kPlanar : Channels{needs.outputChannels, block};
     }
+    for (int i = 0; i < std::ssize(node.operands); ++i) {
+      ValueId& operand = node.operands[i];
+      if (graph_.values[operand].parameter != nullptr) continue;
+      operand = inLayout(operand, isResidual(node, i) ? output : layout, node.sources);
+    }
+    graph_.values[node.output].layout = output;
     sources_[node.output] = node.sources;
     graph_.nodes.push_back(std::move(node));
   }
@@ -67,8 +76,9 @@ class LayoutChooser {
   /// The first operand's order that the node can work in, so that this operand needs no copy.
   Channels inputLayout(const Graph::Node& node, const LayoutNeeds& needs) const {
     if (needs.kind == LayoutNeeds::Kind::Planar) return kPlanar;
-    for (const ValueId operand : node.operands) {
-      const Channels layout = graph_.values[operand].layout;
+    for (int i = 0; i < std::ssize(node.operands); ++i) {
+      if (isResidual(node, i)) continue;
+      const Channels layout = graph_.values[node.operands[i]].layout;
       if (layout != kPlanar && (needs.inputChannels == 0 || needs.inputChannels == layout.count)) {
         return layout;
       }

@@ -116,31 +116,38 @@ class AdditiveScores final : public Scores<AdditiveScoring> {
   }
 };
 
-/// Three steps take two rounds of the matcher. The first only notes where a tanh of a sum is fed by
-/// nothing but an Expand; the second joins that to the product with one column after it.
+/// Four steps take three rounds of the matcher. The first only notes the sums that an Expand feeds,
+/// the second the tanh of those; the third joins all to the product with one column after it.
 void fuseAdditiveScores(Graph& graph) {
-  std::map<const Graph::Node*, Edge> expansions;
-  match<Expand, Elementwise>(graph,
-                             [&](const Expand& expand, const Elementwise& next, const Edge& edge) {
-                               if (edge.isOnlyUse && expand.level() == Expand::Level::Sample &&
-                                   next.rule().name == "sum tanh") {
-                                 expansions.emplace(&edge.tail, edge);
-                               }
-                               return nullptr;
-                             });
+  std::map<const Graph::Node*, std::vector<Edge>> chains;  // by their last node
+  match<Expand, Elementwise>(graph, [&](const Expand& expand, const Elementwise& next,
+                                        const Edge& edge) {
+    if (edge.isOnlyUse && expand.level() == Expand::Level::Sample && next.rule().name == "sum") {
+      chains.try_emplace(&edge.tail, 1, edge);
+    }
+    return nullptr;
+  });
+  match<Elementwise, Elementwise>(
+      graph, [&](const Elementwise& sum, const Elementwise& next, const Edge& edge) {
+        if (edge.isOnlyUse && chains.contains(&edge.head) && sum.rule().name == "sum" &&
+            next.rule().name == "tanh") {
+          chains.emplace(&edge.tail, std::vector{chains.at(&edge.head).front(), edge});
+        }
+        return nullptr;
+      });
   match<Elementwise, MatrixProduct>(
       graph, [&](const Elementwise&, const MatrixProduct& product, const Edge& edge) -> LayerPtr {
-        const auto found = expansions.find(&edge.head);
+        const auto found = chains.find(&edge.head);
         const Parameter* weights = graph.values[edge.tail.operands.back()].parameter;
-        if (found == expansions.end() || !edge.isOnlyUse || product.transposesWeights() ||
-            weights == nullptr || weights->shape().cols() != 1 ||
+        if (found == chains.end() || found->second.size() != 2 || !edge.isOnlyUse ||
+            product.transposesWeights() || weights == nullptr || weights->shape().cols() != 1 ||
             !weights->value().isContiguous()) {
           return nullptr;
         }
-        const Edge& expansion = found->second;
+        const Edge& expansion = found->second.front();
         LayerPtr scores = std::make_shared<AdditiveScores>(
             dynamic_cast<const Expand&>(*expansion.head.layer), expansion.position != 0);
-        merge(expansion, nullptr);
+        for (const Edge& earlier : found->second) merge(earlier, nullptr);
         return scores;
       });
 }

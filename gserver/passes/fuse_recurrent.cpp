@@ -24,17 +24,11 @@ bool areTwins(const Recurrence::Member& first, const Recurrence::Member* second)
          first.cell->width() == second->cell->width();
 }
 
-void rename(Graph& graph, ValueId from, ValueId to) {
-  for (Graph::Node& node : graph.nodes) std::ranges::replace(node.operands, from, to);
-  std::ranges::replace(graph.outputs, from, to);
-  for (auto& [name, value] : graph.kept) value = value == from ? to : value;
-}
-
 /// Makes `second` do the work of both nodes, under new numbers for their outputs.
 void join(Graph& graph, const Graph::Node& first, Graph::Node& second) {
   const ValueId output = graph.addValue({.layer = first.sources.back()});
-  rename(graph, first.output, output);
-  rename(graph, second.output, graph.addValue({.layer = second.sources.back()}));
+  const ValueId secondOutput = graph.addValue({.layer = second.sources.back()});
+  renameValues(graph, {{first.output, output}, {second.output, secondOutput}});
   second.output = output;
   second.layer = std::make_shared<Recurrence>(std::vector{*loneMember(first), *loneMember(second)});
   second.operands.insert(second.operands.begin(), first.operands.begin(), first.operands.end());

@@ -25,6 +25,15 @@ void merge(const Edge& edge, LayerPtr fused);
 /// for an only use, the two nodes become one: its operands are the head's, then the tail's others.
 void rewriteEdges(Graph& graph, const std::function<LayerPtr(const Edge&)>& rewrite);
 
+/// Makes one node, in the place of the first, of the nodes that are wanted and have the same
+/// operand 0. `fuse(count)` gives its layer, which has that operand, then their others, which must
+/// be parameters, and an output for each.
+void mergeSiblings(Graph& graph, const std::function<bool(const Graph::Node&)>& isWanted,
+                   const std::function<LayerPtr(int count)>& fuse);
+
+/// Makes all that reads or keeps a value on the left read the one on its right.
+void renameValues(Graph& graph, const std::map<ValueId, ValueId>& renamed);
+
 /// Calls `rewrite(head, tail, edge)`, as above, for each edge between layers of these classes.
 template <class Head, class Tail, class Rewrite>
 void match(Graph& graph, const Rewrite& rewrite) {

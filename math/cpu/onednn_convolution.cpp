@@ -26,9 +26,10 @@ struct Problem {
         before{shape.y.padding, shape.x.padding},
         after{std::max<int64_t>(0, shape.y.overhang()), std::max<int64_t>(0, shape.x.overhang())} {}
 
-  dnnl::convolution_forward::primitive_desc forward(const Layout& bias = {},
-                                                    bool relu = false) const {
+  dnnl::convolution_forward::primitive_desc forward(const Layout& bias = {}, bool relu = false,
+                                                    bool adds = false) const {
     dnnl::post_ops epilogue;
+    if (adds) epilogue.append_sum();
     if (relu) epilogue.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
     dnnl::primitive_attr attributes = baseAttributes();
     attributes.set_post_ops(epilogue);
@@ -56,16 +57,18 @@ struct Problem {
 void convolve(const Convolution& shape, const Tensor& input, const Tensor& weights,
               const Epilogue& epilogue, const Tensor& output) {
   const bool hasBias = static_cast<bool>(epilogue.bias);
+  const bool adds = static_cast<bool>(epilogue.residual);
+  if (adds && epilogue.residual.address() != output.address()) copy(epilogue.residual, output);
   const auto make = [&] {
     const Problem problem(shape, input.rows());
     const Layout bias = hasBias ? Layout({shape.out.count}, kFloat, Tag::x) : Layout();
     std::vector<Kernel::Port> ports = {{DNNL_ARG_SRC, problem.input},
                                        {DNNL_ARG_WEIGHTS, problem.weights},
-                                       {DNNL_ARG_DST, problem.output, true}};
+                                       {DNNL_ARG_DST, problem.output, true, adds}};
     if (hasBias) ports.push_back({DNNL_ARG_BIAS, bias});
-    return Kernel(problem.forward(bias, epilogue.relu), ports);
+    return Kernel(problem.forward(bias, epilogue.relu, adds), ports);
   };
-  cachedKernel(make, shape, input.rows(), hasBias, epilogue.relu)
+  cachedKernel(make, shape, input.rows(), hasBias, epilogue.relu, adds)
       .run({input, weights, output, epilogue.bias});
 }
 

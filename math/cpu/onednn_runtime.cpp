@@ -49,10 +49,10 @@ Kernel::Kernel(const dnnl::primitive_desc_base& description, const std::vector<P
     : primitive_(description.get()), scratch_(unbound(description.scratchpad_desc())) {
   for (const Port& port : ports) {
     const Layout theirs = description.query_md(dnnl::query::exec_arg_md, port.role);
-    Binding binding{port, unbound(port.ours), unbound(theirs), {}};
+    Binding binding{port, unbound(port.ours), unbound(theirs), {}, {}};
     if (theirs != port.ours) {
-      binding.reorder = port.isOutput ? dnnl::reorder(binding.theirs, binding.ours)
-                                      : dnnl::reorder(binding.ours, binding.theirs);
+      if (!port.isOutput || port.isAddedTo) binding.before = {binding.ours, binding.theirs};
+      if (port.isOutput) binding.after = {binding.theirs, binding.ours};
     }
     bindings_.push_back(binding);
   }
@@ -63,16 +63,16 @@ void Kernel::run(const std::vector<Tensor>& tensors) const {
   std::vector<Tensor> buffers = {bufferFor(scratch_)};
   std::unordered_map<int, dnnl::memory> arguments = {{DNNL_ARG_SCRATCHPAD, scratch_}};
   for (size_t i = 0; i < bindings_.size(); ++i) {
-    auto [port, ours, theirs, reorder] = bindings_[i];
+    auto [port, ours, theirs, before, after] = bindings_[i];
     CHECK(&tensors[i].device() == &cpu());
     ours.set_data_handle(tensors[i].address());
-    arguments[port.role] = reorder ? theirs : ours;
-    if (reorder) buffers.push_back(bufferFor(theirs));
-    if (reorder && !port.isOutput) reorder.execute(stream, ours, theirs);
+    arguments[port.role] = before || after ? theirs : ours;
+    if (before || after) buffers.push_back(bufferFor(theirs));
+    if (before) before.execute(stream, ours, theirs);
   }
   primitive_.execute(stream, arguments);
-  for (auto [port, ours, theirs, reorder] : bindings_) {
-    if (reorder && port.isOutput) reorder.execute(stream, theirs, ours);
+  for (auto [port, ours, theirs, before, after] : bindings_) {
+    if (after) after.execute(stream, theirs, ours);
   }
   stream.wait();
 }

@@ -36,6 +36,7 @@ class Kernel {
     int role;  // a DNNL_ARG_ constant
     Layout ours;
     bool isOutput = false;
+    bool isAddedTo = false;  // an output that is read too
   };
 
   Kernel(const dnnl::primitive_desc_base& description, const std::vector<Port>& ports);
@@ -50,7 +51,9 @@ class Kernel {
     Port port;
     dnnl::memory ours;
     dnnl::memory theirs;
-    dnnl::reorder reorder;  // empty if the two layouts agree
+    // Each is empty if the two layouts agree, or no values go that way.
+    dnnl::reorder before;
+    dnnl::reorder after;
   };
 
   dnnl::primitive primitive_;

@@ -171,9 +171,12 @@ void PlainDevice::convolve(const Convolution& shape, const Tensor& input, const 
   const auto* x = data<float>(input);
   const auto* w = data<float>(weights);
   const auto* bias = data<float>(epilogue.bias);
+  const auto* residual = data<float>(epilogue.residual);
   auto* y = data<float>(output);
   forEach(output.size(), tapsOf(shape) * shape.groupChannels(), [&](int64_t i) {
-    y[i] = convolvedAt(shape, x, w, i) + (bias != nullptr ? bias[shape.outputPlace(i).channel] : 0);
+    y[i] = convolvedAt(shape, x, w, i) +
+           (bias != nullptr ? bias[shape.outputPlace(i).channel] : 0) +
+           (residual != nullptr ? residual[i] : 0);
     if (epilogue.relu && y[i] < 0) y[i] = 0;
   });
 }

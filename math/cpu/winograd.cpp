@@ -207,7 +207,8 @@ bool suitsWeightGradient(const Convolution& shape, int64_t images) {
 void convolve(const Convolution& shape, const Tensor& input, const Tensor& weights,
               const Epilogue& epilogue, const Tensor& output) {
   correlate(shape, input, transformFilters(shape, weights, WeightOrder::forward(shape)),
-            {cpu().data<float>(epilogue.bias), epilogue.relu}, output);
+            {cpu().data<float>(epilogue.bias), epilogue.relu, cpu().data<float>(epilogue.residual)},
+            output);
 }
 
 /// The same correlation from the outputs to the inputs, with each filter turned half round.

@@ -184,9 +184,14 @@ HWY_FLATTEN void contractTiles(Domain domain, const Tiles& tiles, int64_t first,
       T::contract(half + y * T::kPoints, row, 1);
 #pragma GCC unroll 8
       for (int x = 0; x < T::kSide; ++x) {
+        if (!patch.hasColumn(x)) continue;
+        float* place = patch.at(y, x);
         V value = hn::Add(row[x], bias);
+        if (finish.residual != nullptr) {
+          value = hn::Add(value, hn::LoadU(kFloats, finish.residual + (place - tiles.images)));
+        }
         if (finish.relu) value = hn::IfThenZeroElse(hn::Lt(value, zero), value);
-        if (patch.hasColumn(x)) hn::StoreU(value, kFloats, patch.at(y, x));
+        hn::StoreU(value, kFloats, place);
       }
     }
   });

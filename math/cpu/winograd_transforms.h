@@ -38,6 +38,7 @@ struct Domain {
 struct Finish {
   const float* bias = nullptr;
   bool relu = false;
+  const float* residual = nullptr;  ///< laid out as the images are
 };
 
 /// Both handle the tiles from `first` on, which are the domain's rows from 0.

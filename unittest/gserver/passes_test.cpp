@@ -115,10 +115,10 @@ TEST(Passes, FuseAResidualBlock) {
     steps.push_back(
         fmt::format("{}: {} {}", timers.name, timers.forward.count, timers.backward.count));
   }
-  // "hidden" is the one change of layout, the product, and bias with tanh; the softmax of "guess"
-  // does not run backward.
+  // "hidden" is the one change of layout, and the product with its bias and tanh; the softmax of
+  // "guess" does not run backward.
   EXPECT_THAT(steps, ElementsAre("stem: 1 1", "conv: 1 1", "norm + sum: 1 1", "pool: 1 1",
-                                 "hidden: 3 3", "guess: 2 1", "cost: 1 1"));
+                                 "hidden: 2 2", "guess: 2 1", "cost: 1 1"));
 }
 
 TEST(Passes, FuseAChainOfAnyLength) {

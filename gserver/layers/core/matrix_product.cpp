@@ -5,14 +5,14 @@
 namespace paddle {
 
 ProductMemo MatrixProduct::forward(Forward& call) const {
-  const Factor weights(call[1], transposesWeights_);
+  multiplyInto(call.newOutput(Factor(call[1], transposesWeights_).cols()), call);
+  return {call.operands.front(), call[1]};
+}
+
+void MatrixProduct::multiplyInto(const Target& product, const Forward& call) const {
   const Argument& input = call.operands.front();
-  if (input.sparse) {
-    multiplySparse(input.sparse, call[1], call.newOutput(weights.cols()));
-  } else {
-    call.products->multiply(input.value, weights, call.newOutput(weights.cols()));
-  }
-  return {input, call[1]};
+  if (input.sparse) return multiplySparse(input.sparse, call[1], product);
+  call.products->multiply(input.value, Factor(call[1], transposesWeights_), product);
 }
 
 void MatrixProduct::backward(const ProductMemo& memo, Backward& call) const {

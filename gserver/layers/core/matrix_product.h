@@ -19,6 +19,7 @@ class MatrixProduct final : public LayerWith<ProductMemo> {
 
   Reach reach() const override { return Reach::Row; }
   ProductMemo forward(Forward& call) const override;
+  void multiplyInto(const Target& product, const Forward& call) const;
   void backward(const ProductMemo& memo, Backward& call) const override;
 
  private:

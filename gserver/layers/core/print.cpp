@@ -25,6 +25,8 @@ class Print final : public ForwardOnlyLayer {
     layer.output = {.kind = ValueShape::Kind::None};
   }
 
+  bool actsAtEachStep() const override { return true; }
+
   explicit Print(const Inference& layer) {
     std::string_view rest = layer.config.user_arg();
     for (int i = 0; i < layer.inputCount(); ++i) {

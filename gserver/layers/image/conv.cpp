@@ -76,9 +76,12 @@ const bool kTransposedVolumeRegistered =
 }  // namespace
 
 ConvMemo Conv::forwardWith(const Epilogue& epilogue, Forward& call) const {
-  convolve(inLayouts(planar_, call.layouts), call[0], call[1], epilogue,
-           call.newOutput(planar_.outputSize()));
+  convolveInto(call.newOutput(outputSize()), epilogue, call);
   return {call[0], call[1]};
+}
+
+void Conv::convolveInto(const Tensor& output, const Epilogue& epilogue, const Forward& call) const {
+  convolve(inLayouts(planar_, call.layouts), call[0], call[1], epilogue, output);
 }
 
 void Conv::backward(const ConvMemo& memo, Backward& call) const {

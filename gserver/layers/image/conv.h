@@ -18,12 +18,14 @@ class Conv final : public LayerWith<ConvMemo> {
   Reach reach() const override { return Reach::Row; }
 
   int64_t filters() const { return planar_.out.count; }
+  int64_t outputSize() const { return planar_.outputSize(); }
 
   LayoutNeeds layoutNeeds() const override {
     return {LayoutNeeds::Kind::Chooses, planar_.in.count, planar_.out.count};
   }
   ConvMemo forward(Forward& call) const override { return forwardWith({}, call); }
   ConvMemo forwardWith(const Epilogue& epilogue, Forward& call) const;
+  void convolveInto(const Tensor& output, const Epilogue& epilogue, const Forward& call) const;
   void backward(const ConvMemo& memo, Backward& call) const override;
 
  private:
