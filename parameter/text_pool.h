@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <numeric>
 #include <string_view>
@@ -55,7 +56,7 @@ class TextPool {
     std::vector<uint32_t> byPlace(handles.size());
     std::iota(byPlace.begin(), byPlace.end(), 0);
     std::ranges::sort(byPlace, {}, [&](uint32_t i) { return handles[i]; });
-    firstFree_.clear();
+    std::ranges::fill(firstFree_, 0);
     end_ = 1;
     for (const uint32_t i : byPlace) {
       const std::string_view text = (*this)[handles[i]];
