@@ -20,25 +20,24 @@ std::string inUnits(int64_t bytes) {
 }
 
 TableRow rowOf(const PlanSurvey::Step& step) {
-  std::vector<std::string> notes;
-  if (step.isInPlace) notes.emplace_back("in place");
-  if (step.channelBlock > 1)
-    notes.push_back(fmt::format("{} channels together", step.channelBlock));
-  const bool hasOutput = step.output.rank() > 0;
-  return {std::string(size_t{2} * step.depth, ' ') + step.layers, step.work,
-          hasOutput ? fmt::format("{} x {}", step.output.rows(), step.output.cols()) : "",
-          step.depth == 0 ? inUnits(step.bytesInUse) : "", fmt::to_string(fmt::join(notes, ", "))};
+  std::string output;
+  if (step.output.rank() > 0)
+    output = fmt::format("{} x {}", step.output.rows(), step.output.cols());
+  if (step.channelBlock > 1) output += fmt::format(", blocks of {}", step.channelBlock);
+  if (step.isInPlace) output += ", in place";
+  return {std::string(size_t{2} * step.depth, ' ') + step.work, output,
+          step.depth == 0 ? inUnits(step.bytesInUse) : "", step.layers};
 }
 
 std::string describePlan(const ModelConfig& model, const Arguments& inputs, PassType pass) {
   const PlanSurvey planned = surveyPlan(model, inputs, pass, true);
   const PlanSurvey asWritten = surveyPlan(model, inputs, pass, false);
-  std::vector<TableRow> rows = {{"Layers", "Step", "Output", "In use", ""}};
+  std::vector<TableRow> rows = {{"Step", "Output", "In use", "Layers"}};
   std::ranges::transform(planned.steps, std::back_inserter(rows), rowOf);
   const bool trains = pass == PassType::Train;
   return fmt::format(
       "\n{}\n{}Steps: {} ({} as written)\nMemory: {} for the batch ({} as written), {} for {}\n",
-      trains ? "Training" : "Inference", asTable(rows, {3}), planned.steps.size(),
+      trains ? "Training" : "Inference", asTable(rows, {2}), planned.steps.size(),
       asWritten.steps.size(), inUnits(planned.batchBytes), inUnits(asWritten.batchBytes),
       inUnits(planned.parameterBytes), trains ? "parameters and gradients" : "parameters");
 }

@@ -58,6 +58,7 @@ void markGradients(Plan& plan, const ModelConfig& model, Profile& profile) {
       if (awaitsUse[operand]) step.firstUses.push_back(plan.values[operand].parameter);
       awaitsUse[operand] = false;
     }
+    std::ranges::reverse(step.firstUses);  // as backward would meet them in the steps as written
     step.needsBackward = step.needsBackward && layer.hasGradient();
     step.startsGradient = layer.isCost();
     planBlocks(step, plan, model, profile);

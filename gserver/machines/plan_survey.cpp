@@ -35,8 +35,9 @@ std::string workOf(const Layer& layer) {
     return (step->isConvolution() ? "conv: " : "matrix product: ") + step->postOps().names();
   }
   if (const auto* step = dynamic_cast<const BatchNorm*>(&layer)) {
-    const std::string& tail = step->tail().name;  // it grew from "identity"
-    return "batch norm" + (tail != "identity" ? ":" + tail.substr(tail.find(' ')) : "");
+    const std::string_view tail = step->tail().name;  // it grew from "identity"
+    const size_t added = tail.find(' ');
+    return added == tail.npos ? "batch norm" : fmt::format("batch norm:{}", tail.substr(added));
   }
   return classInWords(layer);
 }

@@ -23,7 +23,7 @@ template <void (*kRun)(Graph&)>
 constexpr auto kEverywhere = withBlocks<onAnyDevice<kRun>>;
 
 constexpr std::array kPasses = {
-    PlanPass{"dropUnusedSteps", kEverywhere<dropUnusedSteps>, PlanPurpose::Inference},
+    PlanPass{"dropUnusedLayers", onAnyDevice<dropUnusedLayers>, PlanPurpose::Inference},
     PlanPass{"liftOutOfLoops", onAnyDevice<liftOutOfLoops>},
     PlanPass{"foldDropouts", kEverywhere<foldDropouts>, PlanPurpose::Inference},
     PlanPass{"fuseSoftmaxWithCrossEntropy", kEverywhere<fuseSoftmaxWithCrossEntropy>},

@@ -54,8 +54,8 @@ void chooseLayouts(Graph& graph, const Device& device);
 
 // For inference alone.
 
-/// Removes the steps that lead to nothing that is kept or printed.
-void dropUnusedSteps(Graph& graph);
+/// Removes the layers that lead to nothing that is kept or printed.
+void dropUnusedLayers(Graph& graph);
 /// Dropout becomes a factor, which the steps around it take over.
 void foldDropouts(Graph& graph);
 /// Batch normalisation becomes part of the convolution or product before it.

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <ranges>
 
 #include "gserver/layers/dropout.h"
 #include "gserver/layers/elementwise.h"
@@ -8,8 +7,7 @@
 namespace paddle {
 namespace {
 
-/// It does more than make its outputs, as a printer does. Those that act at each step of a loop
-/// only for their gradients or their draws do not count.
+/// It does more than make outputs and gradients, as a printer does.
 bool hasEffect(const Graph::Node& node) {
   const auto inBlock = [](const Graph& block) {
     return std::ranges::any_of(block.nodes, hasEffect);
@@ -18,22 +16,42 @@ bool hasEffect(const Graph::Node& node) {
          std::ranges::any_of(node.blocks, inBlock);
 }
 
-}  // namespace
+/// The config's layers that lead to a kept value or to an effect.
+std::set<int> usedLayers(const Graph& graph) {
+  std::vector<const Graph::Node*> makers(graph.values.size());
+  std::multimap<int, const Graph::Node*> nodesOfLayers;
+  std::vector<const Graph::Node*> waiting;
+  for (const Graph::Node& node : graph.nodes) {
+    std::fill_n(makers.begin() + node.output, node.layer->outputCount(), &node);
+    for (const int layer : node.sources) nodesOfLayers.emplace(layer, &node);
+    if (hasEffect(node)) waiting.push_back(&node);
+  }
+  for (const auto& [name, value] : graph.kept) waiting.push_back(makers[value]);
+  for (const ValueId value : graph.outputs) waiting.push_back(makers[value]);
 
-void dropUnusedSteps(Graph& graph) {
-  std::vector<bool> isNeeded(graph.values.size());
-  for (const auto& [name, value] : graph.kept) isNeeded[value] = true;
-  for (const ValueId value : graph.outputs) isNeeded[value] = true;
-  for (Graph::Node& node : std::views::reverse(graph.nodes)) {
-    const auto outputs = std::views::iota(node.output, node.output + node.layer->outputCount());
-    const auto needed = [&](ValueId value) -> bool { return isNeeded[value]; };
-    if (std::ranges::any_of(outputs, needed) || hasEffect(node)) {
-      for (const ValueId operand : node.operands) isNeeded[operand] = true;
-    } else {
-      node.layer = nullptr;
+  std::set<int> used;
+  while (!waiting.empty()) {
+    const Graph::Node* node = waiting.back();
+    waiting.pop_back();
+    if (node == nullptr) continue;
+    for (const int layer : node->sources) {
+      if (!used.insert(layer).second) continue;
+      for (auto [own, end] = nodesOfLayers.equal_range(layer); own != end; ++own) {
+        for (const ValueId operand : own->second->operands) waiting.push_back(makers[operand]);
+      }
     }
   }
-  std::erase_if(graph.nodes, [](const Graph::Node& node) { return !node.layer; });
+  return used;
+}
+
+}  // namespace
+
+/// Whole layers go or stay, since a step that only checks its input has an output that none reads.
+void dropUnusedLayers(Graph& graph) {
+  const std::set<int> used = usedLayers(graph);
+  std::erase_if(graph.nodes, [&](const Graph::Node& node) {
+    return std::ranges::none_of(node.sources, [&](int layer) { return used.contains(layer); });
+  });
 }
 
 void foldDropouts(Graph& graph) {

@@ -270,9 +270,9 @@ TEST_F(Groups, RunOnceWhatNoMemoryConcerns) {
   network.forward({sequences(std::vector(40, 1.F), {0, 40})}, PassType::Test);
   std::map<std::string, int64_t> calls;
   for (const LayerTimers& timers : network.timers()) calls[timers.name] = timers.forward.count;
-  EXPECT_EQ(calls.at("front"), 2);  // the product, and the bias with the tanh
-  EXPECT_EQ(calls.at("shown"), 2);
-  EXPECT_EQ(calls.at("state"), 1 + 2 * 40);
+  EXPECT_EQ(calls.at("front"), 1);
+  EXPECT_EQ(calls.at("shown"), 1);
+  EXPECT_EQ(calls.at("state"), 1 + 40);
 }
 
 TEST_F(Groups, TakeSparseRows) {

@@ -1,6 +1,7 @@
 """inspect and make_diagram."""
 
 import os
+import re
 import subprocess
 from xml.etree import ElementTree
 
@@ -88,3 +89,34 @@ def test_each_command_has_its_own_help(paddle, command):
     text = paddle.succeed(command, "--help").stdout
     assert text.startswith(f"Usage: paddle {command} ") and "num_passes" not in text
     assert f"expected: paddle {command}" in paddle.fail(command)
+
+
+PLANNED = """
+opt_config { batch_size: 4 }
+model_config {
+  layers { name: "words" type: "data" size: 50 }
+  layers { name: "vectors" type: "mixed" size: 8 inputs {
+    input_layer_name: "words" proj_conf { type: "table" } } }
+  layers { name: "mean" type: "average" }
+  layers { name: "hidden" type: "fc" size: 8 }
+  layers { name: "norm" type: "batch_norm" active_type: "relu" }
+  layers { name: "label" type: "data" size: 8 }
+  layers { name: "cost" type: "square_error" input: ["norm", "label"] }
+}
+"""
+
+
+def test_a_plan_shows_fusions_and_memory_even_without_the_data(paddle):
+    paddle.write("net.pbtxt", PLANNED + 'data_config { type: "simple" files: "absent.list" }')
+    done = paddle.succeed("inspect", "--plan", "net.pbtxt")
+    training, inference = done.stdout.split("\nInference\n")
+    assert "planning without the data" in done.stderr and "For a batch of 4 samples" in training
+    assert re.search(r"^batch norm: bias relu +4 x 8 .* norm$", training, re.M)
+    assert re.search(r"^matrix product: bias norm bias relu .* hidden \+ norm$", inference, re.M)
+    assert re.search(r"^Memory: [\d.]+ KiB for the batch", inference, re.M)
+
+
+def test_a_plan_needs_none_of_the_memory_that_it_counts(paddle):
+    paddle.write("net.pbtxt", PLANNED.replace("size: 50", f"size: {2**31}"))
+    report = paddle.succeed("inspect", "net.pbtxt", "--plan").stdout
+    assert float(re.search(r"([\d.]+) MiB for parameters and gradients", report)[1]) >= 2**17
