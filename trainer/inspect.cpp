@@ -25,13 +25,15 @@ std::string listOf(const auto& names) {
   return printable(fmt::format("{}", fmt::join(names.begin(), names.end(), ", ")));
 }
 
-/// Channels x height x width for an image, else the width of a row.
+/// Channels x height x width for an image, with the depth for a volume; else the width of a row.
 std::string shapeOf(const LayerConfig& layer) {
   if (layer.type() == kGroupLayerType) return "";
   if (layer.holds_keys()) return "keys";
-  const uint64_t area = layer.height() * layer.width();
-  if (area <= 1 || layer.size() % area != 0) return std::to_string(layer.size());
-  return fmt::format("{} x {} x {}", layer.size() / area, layer.height(), layer.width());
+  const uint64_t pixels = layer.depth() * layer.height() * layer.width();
+  if (pixels <= 1 || layer.size() % pixels != 0) return std::to_string(layer.size());
+  return fmt::format("{} x {}{} x {}", layer.size() / pixels,
+                     layer.depth() > 1 ? fmt::format("{} x ", layer.depth()) : "", layer.height(),
+                     layer.width());
 }
 
 /// Counts each parameter at the first layer that names it, so that the column adds up.

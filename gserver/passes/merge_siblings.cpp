@@ -4,6 +4,7 @@
 #include "gserver/passes/passes.h"
 #include "gserver/passes/pattern.h"
 #include "math/primitives.h"
+#include "proto/parameter_config.pb.h"
 
 namespace paddle {
 namespace {
@@ -103,7 +104,7 @@ void mergeSiblingProducts(Graph& graph) {
     const auto* product = dynamic_cast<const MatrixProduct*>(node.layer.get());
     if (product == nullptr || product->transposesWeights()) return false;
     const Parameter* weight = graph.values[node.operands[1]].parameter;
-    return weight != nullptr && weight->table() == nullptr &&
+    return weight != nullptr && !weight->config().sparse_update() &&
            2 * weight->shape().cols() <= weight->shape().rows();
   };
   mergeSiblings(graph, isNarrowProduct,

@@ -35,6 +35,7 @@ constexpr std::array kPasses = {
     PlanPass{"fuseProductEpilogues", kEverywhere<fuseProductEpilogues>},
     PlanPass{"foldBatchNorms", kEverywhere<foldBatchNorms>, PlanPurpose::Inference},
     PlanPass{"fuseBatchNormTails", kEverywhere<fuseBatchNormTails>},
+    PlanPass{"recomputeNorms", onAnyDevice<recomputeNorms>},
     PlanPass{"fuseLookupsIntoConcats", kEverywhere<fuseLookupsIntoConcats>},
     PlanPass{"fuseElementwiseChains", kEverywhere<fuseElementwiseChains>},
     PlanPass{"pairDirections", kEverywhere<pairDirections>},

@@ -39,6 +39,8 @@ void fuseProductEpilogues(Graph& graph);
 void mergeSiblingProducts(Graph& graph);
 /// Batch normalisation takes over the element-wise steps after it: shift, residual sum, activation.
 void fuseBatchNormTails(Graph& graph);
+/// Large images between a batch norm and a convolution are not kept, but made again for backward.
+void recomputeNorms(Graph& graph);
 /// A concatenation looks up the embeddings that only it reads, all in one step and with no copy.
 void fuseLookupsIntoConcats(Graph& graph);
 /// A chain of element-wise steps, such as bias and activation, becomes one formula.

@@ -27,6 +27,10 @@ Operand operandOr(float absent, const Tensor& tensor, Spread spread) {
   return tensor ? Operand(tensor, spread) : Operand(absent);
 }
 
+bool isSameRule(const ElementwiseRule& first, const ElementwiseRule& second) {
+  return first.name == second.name && first.operands == second.operands;
+}
+
 bool isSameMemory(const Tensor& first, const Tensor& second) {
   return first && second && first.address() == second.address();
 }
@@ -36,7 +40,7 @@ class FusedProduct final : public WithPostOps {
   FusedProduct(MatrixProduct product, PostOps postOps)
       : WithPostOps(std::move(postOps)), product_(std::move(product)) {}
 
-  bool isConvolution() const override { return false; }
+  int64_t imageSize() const override { return 0; }
   LayerPtr with(PostOps postOps) const override {
     return std::make_shared<FusedProduct>(product_, std::move(postOps));
   }
@@ -64,7 +68,7 @@ class FusedConv final : public WithPostOps {
  public:
   FusedConv(Conv conv, PostOps postOps) : WithPostOps(std::move(postOps)), conv_(std::move(conv)) {}
 
-  bool isConvolution() const override { return true; }
+  int64_t imageSize() const override { return conv_.inputSize(); }
   LayerPtr with(PostOps postOps) const override {
     return std::make_shared<FusedConv>(conv_, std::move(postOps));
   }
@@ -139,13 +143,14 @@ std::optional<PostOps> PostOps::then(const ElementwiseRule& next, int position) 
     return more;
   }
   if (activation_) return std::nullopt;
-  if (next.name == "sum" && !residual_) {
+  if (isSameRule(next, ElementwiseRule::sum()) && !residual_) {
     PostOps more = adding(&PostOps::residual_, 1, next.name);
-    more.residualGivesSequences_ = position != 0;
+    more.residualGivesSequences_ = position != next.leader;
     return more;
   }
   const auto term = norm_ ? &PostOps::shift_ : &PostOps::bias_;
-  if (next.name != "bias" || position != 0 || this->*term || !takesChannels(next.channels)) {
+  if (!isSameRule(next, ElementwiseRule::bias(0)) || position != 0 || this->*term ||
+      !takesChannels(next.channels)) {
     return std::nullopt;
   }
   PostOps more = adding(term, 1, next.name);

@@ -79,7 +79,9 @@ class WithPostOps : public LayerWith<PostOpsMemo> {
   explicit WithPostOps(PostOps postOps) : postOps_(std::move(postOps)) {}
 
   const PostOps& postOps() const { return postOps_; }
-  virtual bool isConvolution() const = 0;
+  /// The values in a convolution's input image; 0 for a product.
+  virtual int64_t imageSize() const = 0;
+  bool isConvolution() const { return imageSize() > 0; }
   virtual LayerPtr with(PostOps postOps) const = 0;
 
   Reach reach() const final { return Reach::Row; }

@@ -16,29 +16,28 @@ bool hasEffect(const Graph::Node& node) {
          std::ranges::any_of(node.blocks, inBlock);
 }
 
-/// The config's layers that lead to a kept value or to an effect.
-std::set<int> usedLayers(const Graph& graph) {
+/// The nodes that lead to a kept value or to an effect. With one node of a layer come all its
+/// others, since a step that only checks its input has an output that none reads.
+std::set<const Graph::Node*> usedNodes(const Graph& graph) {
   std::vector<const Graph::Node*> makers(graph.values.size());
-  std::multimap<int, const Graph::Node*> nodesOfLayers;
+  std::map<int, std::vector<const Graph::Node*>> ofUnusedLayers;
   std::vector<const Graph::Node*> waiting;
   for (const Graph::Node& node : graph.nodes) {
     std::fill_n(makers.begin() + node.output, node.layer->outputCount(), &node);
-    for (const int layer : node.sources) nodesOfLayers.emplace(layer, &node);
+    for (const int layer : node.sources) ofUnusedLayers[layer].push_back(&node);
     if (hasEffect(node)) waiting.push_back(&node);
   }
   for (const auto& [name, value] : graph.kept) waiting.push_back(makers[value]);
   for (const ValueId value : graph.outputs) waiting.push_back(makers[value]);
 
-  std::set<int> used;
+  std::set<const Graph::Node*> used;
   while (!waiting.empty()) {
     const Graph::Node* node = waiting.back();
     waiting.pop_back();
-    if (node == nullptr) continue;
+    if (node == nullptr || !used.insert(node).second) continue;
+    for (const ValueId operand : node->operands) waiting.push_back(makers[operand]);
     for (const int layer : node->sources) {
-      if (!used.insert(layer).second) continue;
-      for (auto [own, end] = nodesOfLayers.equal_range(layer); own != end; ++own) {
-        for (const ValueId operand : own->second->operands) waiting.push_back(makers[operand]);
-      }
+      std::ranges::copy(std::exchange(ofUnusedLayers[layer], {}), std::back_inserter(waiting));
     }
   }
   return used;
@@ -46,12 +45,13 @@ std::set<int> usedLayers(const Graph& graph) {
 
 }  // namespace
 
-/// Whole layers go or stay, since a step that only checks its input has an output that none reads.
 void dropUnusedLayers(Graph& graph) {
-  const std::set<int> used = usedLayers(graph);
-  std::erase_if(graph.nodes, [&](const Graph::Node& node) {
-    return std::ranges::none_of(node.sources, [&](int layer) { return used.contains(layer); });
-  });
+  const std::set<const Graph::Node*> used = usedNodes(graph);
+  std::vector<Graph::Node> kept;
+  for (Graph::Node& node : graph.nodes) {
+    if (used.contains(&node)) kept.push_back(std::move(node));
+  }
+  graph.nodes = std::move(kept);
 }
 
 void foldDropouts(Graph& graph) {

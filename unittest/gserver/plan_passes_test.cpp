@@ -149,10 +149,11 @@ bool haveSameSteps(const Graph& first, const Graph& second) {
 }
 
 TEST(EachPass, ChangesNoResultAloneOrAfterTheOthers) {
-  // These two need a recurrent group or attention, whose own tests hold them to the same.
   std::set<std::string_view> idle;
   for (const PlanPass& pass : planPasses()) idle.insert(pass.name);
-  const std::set<std::string_view> testedElsewhere = {"fuseAttention", "liftOutOfLoops"};
+  // These need attention, a recurrent group or large images; other tests hold them to the same.
+  const std::set<std::string_view> testedElsewhere = {"fuseAttention", "liftOutOfLoops",
+                                                      "recomputeNorms"};
   for (int seed = 0; seed < 60; ++seed) {
     const PiecedNetwork random(seed);
     NeuralNetwork network(parseModel(random.text()));
@@ -213,6 +214,30 @@ TEST(TrainingPlan, MergesSiblingsAndAddsAProductToItsResidual) {
   EXPECT_THAT(
       stepsOf(text, PassType::Train),
       ElementsAre("a + b = sibling products", "c + sum = matrix product: bias sum tanh, in place"));
+}
+
+TEST(TrainingPlan, NormalisesLargeImagesAgainToSaveTheirMemory) {
+  for (const char* norm : {"bias: true", "bias: false param_attr { is_static: true }"}) {
+    const std::string text = fmt::format(R"(
+        layers {{ name: "x" type: "data" size: 32768 height: 64 width: 64 }}
+        layers {{ name: "a" type: "batch_norm" active_type: "relu" {} }}
+        layers {{ name: "b" type: "conv" num_filters: 8 conv {{ filter_size: 1 }} bias: false }}
+        layers {{ name: "c" type: "batch_norm" active_type: "relu" }}
+        layers {{ name: "d" type: "conv" num_filters: 3 conv {{ filter_size: 3 stride: 4 }}
+                  shared_biases: true active_type: "tanh" }})",
+                                         norm);
+    EXPECT_THAT(stepsOf(text, PassType::Train),
+                ::testing::IsSupersetOf({"a + b = norm then conv", "c + d = norm then conv"}));
+    NeuralNetwork planned(parseModel(text));
+    NeuralNetwork asWritten(planned.config(), {.optimize = false});
+    scatterParameters(planned, 1);
+    scatterParameters(asWritten, 1);
+    const Arguments inputs = randomBatch(planned.config(), 2, 1);
+    for (const PassType pass : {PassType::Train, PassType::Test}) {
+      EXPECT_TRUE(
+          sameResults(runOnce(planned, inputs, pass), runOnce(asWritten, inputs, pass), 1e-3F));
+    }
+  }
 }
 
 TEST(PlanSurvey, ForeseesWhatTheArenaTakes) {

@@ -18,10 +18,17 @@ Exprs tailOperands(const ElementwiseRule& tail) {
   return operands;
 }
 
+/// Such an output costs less to work out again than to read, and need not be kept.
+bool isCheap(const ElementwiseRule& tail) {
+  return tail.name == "identity relu" || tail.name == "identity bias relu";
+}
+
 /// The gradient h before the tail, to store and to sum; h (x - mean), to sum; the tail's others.
 Exprs tailBackward(const ElementwiseRule& tail) {
   const int y = kFirstOfTail + tail.operandCount() - 1;
-  Exprs results = tail.gradients(tailOperands(tail), Expr::input(y), Expr::input(y + 1));
+  const Exprs operands = tailOperands(tail);
+  const Expr output = isCheap(tail) ? tail.value(operands) : Expr::input(y);
+  Exprs results = tail.gradients(operands, output, Expr::input(y + 1));
   const Expr h = results.front();
   results.insert(results.begin() + 1, {h, h * centred()});
   return results;
@@ -170,12 +177,23 @@ BatchNormMemo BatchNorm::forward(Forward& call) const {
     operands.emplace_back(call[kOwnOperands + i - 1], tail_.operands[i]);
   }
   map(normalize_, operands, {y}, channels);
+  if (tail_.leader != 0)
+    call.output = call.operands[kOwnOperands + tail_.leader - 1].with(Tensor(y));
 
   operands.emplace_back(y);
   for (int i = kFirstOfTail; i < std::ssize(operands); ++i) {
     if (!tailBackward_.reads(i)) operands[i].tensor = {};
   }
   return {std::move(operands), inverse, usesBatch};
+}
+
+bool BatchNorm::canRepeatOutput() const { return isCheap(tail_); }
+
+Tensor BatchNorm::outputAgain(const BatchNormMemo& memo, Channels layout) const {
+  const Tensor& x = memo.operands[kX].tensor;
+  Tensor y = Tensor::empty(x.device(), x.shape());
+  map(normalize_, memo.operands, {y}, {options_.channels, layout.block});
+  return y;
 }
 
 void BatchNorm::backward(const BatchNormMemo& memo, Backward& call) const {

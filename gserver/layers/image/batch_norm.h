@@ -36,6 +36,10 @@ class BatchNorm final : public LayerWith<BatchNormMemo> {
   BatchNormMemo forward(Forward& call) const override;
   void backward(const BatchNormMemo& memo, Backward& call) const override;
 
+  /// Whether the memo holds all that `outputAgain` needs.
+  bool canRepeatOutput() const;
+  Tensor outputAgain(const BatchNormMemo& memo, Channels layout) const;
+
  private:
   Options options_;
   ElementwiseRule tail_;

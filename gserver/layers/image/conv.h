@@ -18,6 +18,7 @@ class Conv final : public LayerWith<ConvMemo> {
   Reach reach() const override { return Reach::Row; }
 
   int64_t filters() const { return planar_.out.count; }
+  int64_t inputSize() const { return planar_.inputSize(); }
   int64_t outputSize() const { return planar_.outputSize(); }
 
   LayoutNeeds layoutNeeds() const override {
