@@ -236,11 +236,11 @@ std::vector<std::string> stepsOf(const NeuralNetwork& network) {
 }
 
 /// Layers x and y, which have gradients and fuse with nothing.
-std::string twoProducts(int sizeOfX, int sizeOfY) {
-  return data("a", 3) + data("b", 3) +
+std::string twoLookups(int sizeOfX, int sizeOfY) {
+  return data("label_a", 3) + data("label_b", 3) +
          fmt::format(R"(
-      layers {{ name: "x" type: "fc" input: "a" size: {} bias: false }}
-      layers {{ name: "y" type: "fc" input: "b" size: {} bias: false }})",
+      layers {{ name: "x" type: "embedding" input: "label_a" size: {} }}
+      layers {{ name: "y" type: "embedding" input: "label_b" size: {} }})",
                      sizeOfX, sizeOfY);
 }
 
@@ -251,7 +251,7 @@ std::map<std::string, Tensor> trainOnce(NeuralNetwork& network) {
 
 void expectOneStepEitherWay(const std::string& outer, const std::string& inner) {
   SCOPED_TRACE(outer + " of " + inner);
-  const ModelConfig separate = parseModel(twoProducts(4, 4) + layerFor(inner, "inner", "y") +
+  const ModelConfig separate = parseModel(twoLookups(4, 4) + layerFor(inner, "inner", "y") +
                                           layerFor(outer, "out", "inner"));
   NeuralNetwork asWritten(separate, {.optimize = false});
   NeuralNetwork planned(separate);
@@ -260,7 +260,7 @@ void expectOneStepEitherWay(const std::string& outer, const std::string& inner) 
   EXPECT_THAT(stepsOf(planned), ElementsAre("x", "y", "inner + out"));
   for (const bool saves : {false, true}) {
     NeuralNetwork fused(parseModel(
-        twoProducts(4, 4) +
+        twoLookups(4, 4) +
         fusedLayer(fmt::format("functor_list: ['{}', '{}'] scale: -1.5 save_intermediate_out: {}",
                                outer, inner, saves))));
     EXPECT_TRUE(sameResults(trainOnce(fused), want, 1e-5F));
@@ -278,7 +278,7 @@ TEST(FusedElemwiseActivation, IsWhatThePlanMakesOfEachPairOfLayers) {
 }
 
 TEST(FusedElemwiseActivation, JoinsItsNeighbours) {
-  NeuralNetwork network(parseModel(twoProducts(4, 4) +
+  NeuralNetwork network(parseModel(twoLookups(4, 4) +
                                    fusedLayer("functor_list: ['relu', 'elementwise_mul']") +
                                    layerFor("elementwise_add", "next", "out")));
   trainOnce(network);
@@ -293,9 +293,9 @@ TEST(ElementwiseChains, TakeInAValueForEachRow) {
   const std::string scaledLast = layerFor("tanh", "inner", "y") +
                                  "layers { name: 'out' type: 'scaling' input: ['x', 'inner'] }";
   for (const std::string& model :
-       {twoProducts(1, 4) + scaled + layerFor("relu", "out", "inner"),
-        twoProducts(1, 1) + scaled + layerFor("elementwise_mul", "out", "inner"),
-        twoProducts(1, 4) + scaledLast, twoProducts(1, 600) + filled}) {
+       {twoLookups(1, 4) + scaled + layerFor("relu", "out", "inner"),
+        twoLookups(1, 1) + scaled + layerFor("elementwise_mul", "out", "inner"),
+        twoLookups(1, 4) + scaledLast, twoLookups(1, 600) + filled}) {
     NeuralNetwork asWritten(parseModel(model), {.optimize = false});
     NeuralNetwork planned(parseModel(model));
     EXPECT_TRUE(sameResults(trainOnce(planned), trainOnce(asWritten), 1e-4F)) << model;
@@ -341,7 +341,7 @@ TEST(FusedElemwiseActivation, RefusesOtherFunctorLists) {
   for (const char* list : {"", "'relu'", "'relu', 'tanh'", "'elementwise_add', 'elementwise_mul'",
                            "'elementwise_add', 'softmax'", "'relu', 'elementwise_add', 'relu'"}) {
     EXPECT_THAT(
-        errorOfModel(twoProducts(1, 1) + fusedLayer(fmt::format("functor_list: [{}]", list))),
+        errorOfModel(twoLookups(1, 1) + fusedLayer(fmt::format("functor_list: [{}]", list))),
         HasSubstr("expected elementwise_add or elementwise_mul"));
   }
 }
