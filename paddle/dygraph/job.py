@@ -25,7 +25,16 @@ def join(timeout: float) -> None:
 def _leave(group: ProcessGroup) -> None:
     # After an uncaught exception, not leaving makes mpirun end the others at once.
     if not hasattr(sys, "last_value"):
+        _agree(group, "ends")
         group.leave()
+
+
+def _agree(group: ProcessGroup, action: str) -> None:
+    """Processes that have drifted apart would otherwise wait for each other for ever."""
+    actions = group.all_gather(action)
+    for rank, own in enumerate(actions):
+        if own != actions[0]:
+            raise Error(f"process {rank} {own}, while process 0 {actions[0]}")
 
 
 def broadcast(parameters: Iterable[Parameter]) -> None:
@@ -35,10 +44,7 @@ def broadcast(parameters: Iterable[Parameter]) -> None:
     new = [parameter for parameter in parameters if id(parameter) not in _broadcast]
     if not new:
         return
-    shapes = _group.all_gather(str([parameter.shape for parameter in new]))
-    for rank, own in enumerate(shapes):
-        if own != shapes[0]:
-            raise Error(f"process {rank} has parameters of {own}; process 0 has {shapes[0]}")
+    _agree(_group, f"shares parameters of {[parameter.shape for parameter in new]}")
     for parameter in new:
         values = parameter.numpy().flatten()
         _group.broadcast(values)
@@ -55,6 +61,7 @@ def sum_gradients(parameters: list[Parameter]) -> None:
     for parameter, gradient in zip(parameters, gradients, strict=True):
         parts.append(np.zeros(parameter.size) if gradient is None else gradient.ravel())
     message = np.concatenate(parts, dtype=np.float32)
+    _agree(_group, f"sums {message.size - len(parameters)} values of gradients")
     _group.sum(message)
     holders, *sums = np.split(message, np.cumsum([len(part) for part in parts[:-1]]))
     for parameter, count, total in zip(parameters, holders, sums, strict=True):

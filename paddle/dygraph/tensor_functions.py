@@ -1,6 +1,5 @@
 """Functions of tensors, under the names and arguments that `fluid.layers` gave them."""
 
-import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -22,7 +21,7 @@ _Axes = int | Sequence[int] | None
 
 
 def _function(name: str) -> Callable[..., Tensor]:
-    return functools.partial(elementwise, name)
+    return lambda x, *others: elementwise(name, x, *others)
 
 
 abs = _function("abs")
@@ -34,7 +33,6 @@ gelu = _function("gelu")
 log = _function("log")
 maximum = _function("maximum")
 minimum = _function("minimum")
-pow = _function("power")
 reciprocal = _function("reciprocal")
 relu = _function("relu")
 round = _function("round")
@@ -53,6 +51,10 @@ def _axis(axis: int, rank: int, function: str) -> int:
     if not -rank <= axis < rank:
         raise Error(f"{function}: the axis is {axis}; expected {-rank} to {rank - 1}")
     return axis % rank
+
+
+def pow(x: Tensor, factor: Any = 1.0) -> Tensor:
+    return elementwise("power", x, factor)
 
 
 def leaky_relu(x: Tensor, alpha: float = 0.02) -> Tensor:

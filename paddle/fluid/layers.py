@@ -51,6 +51,19 @@ def concat(input: Sequence[Tensor], axis: int = 0) -> Tensor:  # type: ignore[no
     return _functions.concat(input, axis)
 
 
+def reshape(  # type: ignore[no-redef]
+    x: Tensor, shape: Sequence[int], *, act: str | None = None, inplace: bool = False
+) -> Tensor:
+    """No values are copied, with `inplace` or without."""
+    return activation(act)(_functions.reshape(x, shape))
+
+
+def softmax(input: Tensor, use_cudnn: bool = False, *, axis: int = -1) -> Tensor:  # type: ignore[no-redef]
+    if not isinstance(use_cudnn, bool):
+        raise TypeError(f"use_cudnn is {use_cudnn!r}; an axis must be given by name")
+    return _functions.softmax(input, axis)
+
+
 def sums(input: Sequence[Tensor]) -> Tensor:
     return sum(input[1:], input[0])
 

@@ -285,10 +285,20 @@ dg.save_dygraph(net.state_dict(), f"{place.local_rank}_of_{place.nranks}")
 """
 
 
+MPIRUN = ["mpirun", "-np", "2", "--oversubscribe", "--bind-to", "none", "--allow-run-as-root"]
+MPIRUN += ["--mca", "plm", "isolated", "--mca", "pml", "ob1", "--mca", "btl", "self,vader"]
+
+
+def test_a_process_that_ends_early_ends_the_job(tmp_path):
+    script = PARALLEL.replace("range(3)", "range(1 + place.local_rank)")
+    command = [*MPIRUN, sys.executable, "-c", script]
+    done = subprocess.run(command, env=ENVIRONMENT, cwd=tmp_path, capture_output=True, timeout=240)
+    assert done.returncode != 0
+    assert b"process 1 sums 22 values of gradients, while process 0 ends" in done.stderr
+
+
 def test_two_processes_train_as_one_does(tmp_path):
-    mpirun = "mpirun -np 2 --oversubscribe --bind-to none --allow-run-as-root"
-    mpirun += " --mca plm isolated --mca pml ob1 --mca btl self,vader"
-    for launcher in ([], mpirun.split()):
+    for launcher in ([], MPIRUN):
         command = [*launcher, sys.executable, "-c", PARALLEL]
         subprocess.run(command, env=ENVIRONMENT, cwd=tmp_path, check=True, timeout=240)
     alone, first, second = (

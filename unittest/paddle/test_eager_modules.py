@@ -224,6 +224,9 @@ def test_functions_in_fluids_form():
     x = normal(2, 3, 4)
     close(layers.elementwise_sub(x, x[0, :, 0], axis=1, act="abs"), abs(x - x[0, :, :1]))
     close(layers.mul(dg.to_variable(x), dg.ones([12, 1])), x.reshape(2, 12).sum(1, keepdims=True))
+    flat = layers.reshape(x=dg.to_variable(x), shape=[0, -1], inplace=True)
+    close(layers.pow(layers.relu(x=flat), factor=2), np.maximum(x, 0).reshape(2, 12) ** 2)
+    close(layers.softmax(flat.T, use_cudnn=True, axis=0), softmax(flat.numpy()).T)
     close(layers.slice(dg.to_variable(x), [2], [1], [-1]), x[:, :, 1:-1])
     close(layers.scale(layers.concat(input=[x, x])[2:], 2, 1, False), 2 * x + 2)
 
