@@ -4,11 +4,20 @@
 namespace paddle::onednn {
 namespace {
 
+/// oneDNN's maximum of planar images is a scalar loop, far slower than reordering them both ways.
+Pooling inFastestOrder(Pooling shape) {
+  constexpr int64_t kBlock = 8;
+  if (shape.kind == PoolKind::Max && shape.in.block == 1 && shape.in.count % kBlock == 0) {
+    shape.in.block = shape.out.block = kBlock;
+  }
+  return shape;
+}
+
 /// A pooling in oneDNN's terms.
 struct Problem {
   Problem(const Pooling& shape, int64_t images)
-      : input(inputLayout(images, shape)),
-        output(outputLayout(images, shape)),
+      : input(inputLayout(images, inFastestOrder(shape))),
+        output(outputLayout(images, inFastestOrder(shape))),
         strides{shape.y.stride, shape.x.stride},
         window{shape.y.window, shape.x.window},
         before{shape.y.padding, shape.x.padding},
@@ -51,8 +60,8 @@ Tensor pool(const Pooling& shape, const Tensor& input, bool forBackward, const T
   const auto make = [&] {
     const Problem problem(shape, input.rows());
     const auto description = problem.forward(keepsWinners);
-    std::vector<Kernel::Port> ports = {{DNNL_ARG_SRC, problem.input},
-                                       {DNNL_ARG_DST, problem.output, true}};
+    std::vector<Kernel::Port> ports = {{DNNL_ARG_SRC, inputLayout(input.rows(), shape)},
+                                       {DNNL_ARG_DST, outputLayout(input.rows(), shape), true}};
     if (keepsWinners) ports.push_back({DNNL_ARG_WORKSPACE, description.workspace_desc(), true});
     return Kernel(description, ports);
   };
@@ -68,8 +77,9 @@ void poolBackward(const Pooling& shape, const Tensor& winners, const Tensor& out
   const auto make = [&] {
     const Problem problem(shape, inputGradient.rows());
     const auto description = problem.backward();
-    std::vector<Kernel::Port> ports = {{DNNL_ARG_DIFF_DST, problem.output},
-                                       {DNNL_ARG_DIFF_SRC, problem.input, true}};
+    std::vector<Kernel::Port> ports = {
+        {DNNL_ARG_DIFF_DST, outputLayout(inputGradient.rows(), shape)},
+        {DNNL_ARG_DIFF_SRC, inputLayout(inputGradient.rows(), shape), true}};
     if (winners) ports.push_back({DNNL_ARG_WORKSPACE, description.workspace_desc()});
     return Kernel(description, ports);
   };

@@ -68,6 +68,16 @@ def test_conv2d_and_its_transpose():
     close(back(gradient), x.gradient())
 
 
+def test_max_pool_of_whole_blocks_of_channels():
+    x = dg.Parameter(normal(3, 16, 4, 6).round())  # with ties, of which the first wins
+    windows = x.numpy().reshape(3, 16, 2, 2, 3, 2).swapaxes(3, 4).reshape(3, 16, 2, 3, 4)
+    y, gradient = dg.Pool2D(2, "max", 2)(x), normal(3, 16, 2, 3)
+    close(y, windows.max(-1))
+    y.backward(gradient)
+    routed = np.eye(4)[windows.argmax(-1)] * gradient[..., None]
+    close(x.gradient(), routed.reshape(3, 16, 2, 3, 2, 2).swapaxes(3, 4).reshape(x.shape))
+
+
 def test_pool2d():
     x = normal(2, 3, 5, 4)
     close(dg.Pool2D(2, "max", 2)(x), x[:, :, :4].reshape(2, 3, 2, 2, 2, 2).max((3, 5)))
