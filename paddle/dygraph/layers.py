@@ -1,6 +1,7 @@
 """The base of every eager model."""
 
 import collections
+import copy
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from paddle._core import Parameter, Tensor
+from paddle._core import Operation, Parameter, Tensor
 from paddle.dygraph import job, unique_name
 from paddle.dygraph.initializer import Constant, Initializer, Xavier
 from paddle.dygraph.param_attr import AttrLike, as_param_attr, expect_float32, make_parameter
@@ -54,6 +55,13 @@ class Layer:
         self._sub_layers: dict[str, Layer | None] = {}
         self._forward_pre_hooks: dict[HookHandle, _Hook] = {}
         self._forward_post_hooks: dict[HookHandle, _Hook] = {}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Layer":
+        # Operations hold no weights, so the copy shares them.
+        memo |= {id(each): each for each in vars(self).values() if isinstance(each, Operation)}
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
     def full_name(self) -> str:
         return self._full_name

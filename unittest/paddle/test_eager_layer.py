@@ -1,5 +1,6 @@
 """`Layer`, its containers, and its saved state."""
 
+import copy
 import os
 import pickle
 import subprocess
@@ -148,6 +149,14 @@ def test_set_dict_takes_all_or_nothing():
     assert values(net) == values(other)
     net.set_dict({net.scale.name: [5]}, include_sublayers=False, use_structured_name=False)
     assert net.scale.item() == 5
+
+
+def test_a_deep_copy_has_parameters_of_its_own():
+    net, x = MyNet(), dg.ones([1, 2])
+    twin = copy.deepcopy(net)
+    twin.scale.set_value([4])
+    assert twin.again is twin.body[0] is not net.again and twin.parameters()[0] is twin.scale
+    assert_array_equal(twin(x).numpy(), 2 * net(x).numpy())
 
 
 def test_containers():
