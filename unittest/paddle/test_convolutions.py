@@ -36,11 +36,40 @@ for layer in [
         "__adaptive_pool_0__ pool 2 1 3 5",
         "__adaptive_pool_1__ pool3d 2 2 2 2",
         "__spp_0__ spp 2 1 1 21",
-        "__mixed_0__ mixed None 1 0 0",
-        "__mixed_1__ mixed None 1 0 0",
+        "__mixed_0__ mixed None 1 2 4",
+        "__mixed_1__ mixed None 1 5 7",
     ]
     assert dump.parameters["___conv3d_1__.w0"]["size"] == 5 * 2 * 8
     assert dump.start_of("___conv3d_0__.w0") == [0, 1 / 3, 0]
+
+
+def test_an_image_layer_reads_the_true_sides_of_a_sum_of_convolutions(config):
+    dump = config.dump(
+        INPUTS
+        + """
+m = mixed_layer(input=conv_projection(x, 3, 5, padding_y=0, padding=1))
+for source in [m, batch_norm_layer(m, num_channels=5), dropout_layer(m, 0.5), concat_layer([m])]:
+    layer = img_pool_layer(source, 1, num_channels=5)
+    print(layer.height, layer.width)
+    outputs(layer)
+outputs(batch_norm_layer(m, name="each"))
+"""
+    )
+    assert dump.log.splitlines() == ["2 6", "2 6", "4 3", "4 3"]
+    assert dump.parameters["_each.w0"]["size"] == 5 * 2 * 6
+
+
+def test_stated_sides_that_belie_a_sum_of_convolutions_get_a_warning(paddle):
+    paddle.write(
+        "net.pbtxt",
+        """model_config {
+  layers { name: "x" type: "data" size: 12 height: 2 width: 6 }
+  layers { name: "m" type: "mixed" inputs {
+    proj_conf { type: "conv" num_filters: 1 conv_conf { filter_size: 1 } } } }
+  layers { name: "p" type: "pool" pool { channels: 1 size_x: 1 img_size: 3 img_size_y: 4 } }
+}""",
+    )
+    assert "layer 'p' reads 'm' as 4 x 3" in paddle.succeed("inspect", "net.pbtxt").stderr
 
 
 def test_a_volume_keeps_its_depth_in_a_group(config):

@@ -10,7 +10,8 @@ void inferAddTo(Inference& layer) {
     const ValueShape& input = layer.dense(i);
     layer.expectSize(i, output.size, fmt::format("as '{}' has", layer.inputName(0)));
     if (input.channels > 0) output.channels = input.channels;
-    if (input.height > 0) {
+    // As in v0.11, the sides of a mixed layer, which has no channels, go no further.
+    if (input.channels > 0 && input.height > 0) {
       output.height = input.height;
       output.width = input.width;
       output.depth = input.depth;

@@ -54,7 +54,8 @@ void inferConcat(Inference& layer) {
   for (int i = 0; i < layer.inputCount(); ++i) {
     const ValueShape& input = layer.dense(i);
     layer.output.size += input.size;
-    stacksImages = stacksImages && input.height == first.height && input.width == first.width;
+    stacksImages = stacksImages && input.channels > 0 && input.height == first.height &&
+                   input.width == first.width;
     if (input.depth != depth) depth = 0;
   }
   if (!stacksImages) return;

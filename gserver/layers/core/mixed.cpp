@@ -41,6 +41,22 @@ int64_t impliedSize(const Inference& layer) {
   return lastResort;
 }
 
+/// The first convolution gives the sum its height and width. As in v0.11 it has no channels, so a
+/// batch norm that is given none normalises each value by itself.
+void inferSides(Inference& layer, const std::vector<Term>& terms) {
+  const auto takeFrom = [&](const auto& term) {
+    if (term.type() != "conv" && term.type() != "convt") return false;
+    const ConvConfig& conv = term.conv_conf();
+    layer.output.height = term.type() == "convt" ? conv.img_size_y() : conv.output_y();
+    layer.output.width = term.type() == "convt" ? conv.img_size() : conv.output_x();
+    return true;
+  };
+  for (const auto& [input, operation] : terms) {
+    const ProjectionConfig& projection = layer.config.inputs(input).proj_conf();
+    if (operation != nullptr ? takeFrom(*operation) : takeFrom(projection)) return;
+  }
+}
+
 void inferMixed(Inference& layer) {
   LayerConfig& config = layer.config;
   for (OperatorConfig& operation : *config.mutable_operator_confs())
@@ -58,6 +74,7 @@ void inferMixed(Inference& layer) {
     }
   }
   layer.output.sequenceLevels = layer.inputs[terms.front().input].sequenceLevels;
+  inferSides(layer, terms);
   inferBiasOfTerms(layer);
 }
 

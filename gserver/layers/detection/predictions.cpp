@@ -15,23 +15,6 @@ struct Sides {
   uint64_t height, width;
 };
 
-/// A mixed layer is the image that its convolutions make.
-std::optional<Sides> sidesOfMixed(const LayerConfig& mixed) {
-  const auto sidesOf = [](const auto& item) -> std::optional<Sides> {
-    if (!item.has_conv_conf()) return std::nullopt;
-    const ConvConfig& conv = item.conv_conf();
-    if (item.type() == "convt") return Sides{conv.img_size_y(), conv.img_size()};
-    return Sides{conv.output_y(), conv.output_x()};
-  };
-  for (const LayerInputConfig& input : mixed.inputs()) {
-    if (const auto sides = sidesOf(input.proj_conf())) return sides;
-  }
-  for (const OperatorConfig& operation : mixed.operator_confs()) {
-    if (const auto sides = sidesOf(operation)) return sides;
-  }
-  return std::nullopt;
-}
-
 /// In v0.11 some layers declared a shape but sent none with their output. Weights that were trained
 /// behind one depend on its output being read as a plain vector.
 bool sendsItsShape(const LayerConfig* layer, const LayerFinder& find) {
@@ -44,7 +27,6 @@ bool sendsItsShape(const LayerConfig* layer, const LayerFinder& find) {
 }
 
 std::optional<Sides> sidesOf(const LayerConfig& map, const LayerFinder& find) {
-  if (map.type() == "mixed") return sidesOfMixed(map);
   if (map.height() * map.width() <= 1) return std::nullopt;
   if (sendsItsShape(&map, find)) return Sides{map.height(), map.width()};
   warnOnce(

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "utils/error.h"
+#include "utils/logging.h"
 
 namespace paddle {
 namespace {
@@ -70,6 +71,12 @@ ImageShape imageOf(const Inference& layer, int input, ImageShape stated) {
           "input '{}' has size {}, which is not {} channels of height {} and width {}{}", name,
           shape.size, image.channels, image.height, image.width,
           shape.depth > 0 ? "; it is a volume, and this layer is 2-D" : "");
+  if (shape.channels == 0 && shape.width > 0 && shape.width != image.width) {
+    warnOnce(fmt::format(
+        "layer '{}' reads '{}' as {} x {}, as its config states, but the convolutions there make "
+        "{} x {}, which v0.11 read; leave out the lengths and sizes from this layer on",
+        layer.config.name(), name, image.height, image.width, shape.height, shape.width));
+  }
   return image;
 }
 
