@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "math/device.h"
+#include "math/dry_device.h"
 #include "math/transfers.h"
 #include "utils/layer_stack.h"
 
@@ -94,6 +95,7 @@ void DeferredReads::settle() {
 }
 
 void checkLater(const Tensor& values, std::function<void(const std::vector<float>&)> check) {
+  if (&values.device() == &dryDevice()) return;  // it has no values
   DeferredReads* reads = DeferredReads::current();
   if (reads == nullptr || !values.device().isGpu()) {
     const ExpectedWaits asAsked;

@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "math/dry_device.h"
 #include "math/kernels/regions.h"
 #include "math/launch.h"
 #include "utils/error.h"
@@ -72,6 +73,7 @@ void scaleBoxes(const ImagePlanes& input, const Tensor& boxes, float factor, con
 }
 
 void checkBoxes(const ImagePlanes& images, const Tensor& boxes) {
+  if (&boxes.device() == &dryDevice()) return;  // it has no values
   constexpr std::array kAxes = {"channels", "rows", "columns"};
   const std::array lengths = {channelsOf(images), images.height, images.width};
   const std::vector<float> ends = boxes.toVector<float>();

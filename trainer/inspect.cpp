@@ -175,7 +175,8 @@ std::string inspectPlans(const std::string& path, const std::string& arguments, 
       warnOnce(fmt::format("planning without the data: {}", error.what()));
     }
   }
-  return inContext(path, [&] { return describePlans(file.config(), false); });
+  return inContext(path + ", on a made-up batch whose sequences have one step",
+                   [&] { return describePlans(file.config(), false); });
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "gserver/layers/definition.h"
 #include "gserver/layers/dropout.h"
 #include "gserver/layers/printing.h"
+#include "math/dry_device.h"
 
 namespace paddle {
 namespace {
@@ -65,7 +66,7 @@ class GradientLog final : public LayerWith<NoMemo> {
 
   void backward(const NoMemo& /*memo*/, Backward& call) const override {
     const Tensor& gradient = call.outputGradient;
-    if (gradient.rows() > 0) {
+    if (gradient.rows() > 0 && &gradient.device() != &dryDevice()) {
       logText(fmt::format("layer={} grad matrix:\n{}", name_, matrixText(gradient)));
     }
     copy(gradient, call.gradient(0));

@@ -13,6 +13,12 @@ namespace {
 using Feed = StepWiring::Feed;
 using Output = GraphBuilder::Output;
 
+/// Only a search for what a model without data can be fed lowers a group on such values.
+bool isUnknown(const ValueShape& shape) {
+  return shape.kind == ValueShape::Kind::Unknown ||
+         shape.sequenceLevels == ValueShape::kUnknownLevels;
+}
+
 std::string inWords(const ValueShape& shape) {
   constexpr std::array kLevels = {"", "a sequence of ", "a nested sequence of "};
   const bool isPlain = shape.sequenceLevels == 0;
@@ -74,7 +80,7 @@ class GroupLowering {
     std::vector<std::string> timed;
     std::vector<std::string> others;
     for (const LinkConfig& link : group_.in_links()) {
-      const bool isTimed = outer_.outputOf(link.layer_name()).shape.sequenceLevels > 0;
+      const bool isTimed = outer_.outputOf(link.layer_name()).shape.sequenceLevels != 0;
       (isTimed ? timed : others).push_back(link.layer_name());
     }
     for (const MemoryConfig& memory : group_.memories()) {
@@ -108,10 +114,10 @@ class GroupLowering {
 
   void addInLink(const LinkConfig& link) {
     auto [value, shape] = outer_.outputOf(link.layer_name());
-    const bool isTimed = shape.sequenceLevels > 0;
+    const bool isTimed = shape.sequenceLevels != 0;
     if (isTimed) {
       value = outer_.add(makeUnfold(), {value});
-      --shape.sequenceLevels;
+      if (shape.sequenceLevels > 0) --shape.sequenceLevels;
     } else {
       value = withoutStepless(value);
     }
@@ -162,10 +168,12 @@ class GroupLowering {
     const bool holdsToken = generates() && memory.layer_name() == chooser().name();
     const Output remembered = holdsToken ? Output{0, {.kind = ValueShape::Kind::Ids}}
                                          : step_.outputOf(memory.layer_name());
-    require(remembered.shape.kind == boot.kind &&
-                remembered.shape.sequenceLevels == boot.sequenceLevels,
-            "the memory '{}' starts from {}, but '{}' gives {}; expected a boot of the same kind",
-            memory.link_name(), inWords(boot), memory.layer_name(), inWords(remembered.shape));
+    if (!isUnknown(boot) && !isUnknown(remembered.shape)) {
+      require(remembered.shape.kind == boot.kind &&
+                  remembered.shape.sequenceLevels == boot.sequenceLevels,
+              "the memory '{}' starts from {}, but '{}' gives {}; expected a boot of the same kind",
+              memory.link_name(), inWords(boot), memory.layer_name(), inWords(remembered.shape));
+    }
     std::vector<ValueId>& outputs = step_.graph().outputs;
     wiring_.inputs[input].remembers = holdsToken ? 0 : static_cast<int>(outputs.size());
     if (!holdsToken) outputs.push_back(remembered.value);
@@ -212,7 +220,7 @@ class GroupLowering {
       Output result{first + i, wiring_.outputs[i].shape};
       if (wiring_.outputs[i].isTrace) outer_.keep(wiring_.outputs[i].layer, result);
       if (i >= group_.out_links_size()) continue;
-      ++result.shape.sequenceLevels;
+      if (result.shape.sequenceLevels >= 0) ++result.shape.sequenceLevels;
       if (!generates()) {
         result.value = outer_.add(std::make_shared<Fold>(), {result.value, clock()});
       } else if (i == 0) {

@@ -1,6 +1,8 @@
 #include "gserver/machines/plan_survey.h"
 
+#include <array>
 #include <boost/core/demangle.hpp>
+#include <cstdlib>
 #include <numeric>
 
 #include "gserver/machines/frame.h"
@@ -93,19 +95,40 @@ Graph graphOf(const NeuralNetwork& network, const std::vector<GraphInput>& kinds
   return buildGraph(network.config(), network.getParameters(), kinds, {kept.begin(), kept.end()});
 }
 
-/// Tries the kinds in turn, while the inputs that come later may still be anything.
-void chooseKind(const NeuralNetwork& network, std::vector<GraphInput>& kinds, GraphInput& input) {
-  for (const int levels : {0, 1, 2}) {
-    for (const auto kind : {ValueShape::Kind::Dense, ValueShape::Kind::Ids}) {
-      input = {input.layer, kind, levels, false};
-      try {
-        graphOf(network, kinds);
-        return;
-      } catch (const Error&) {
-        if (levels == 2 && kind == ValueShape::Kind::Ids) throw;
-      }
+constexpr std::array kKinds = {ValueShape::Kind::Dense, ValueShape::Kind::Ids,
+                               ValueShape::Kind::Sparse};
+constexpr int kForms = 3 * kKinds.size();  // each kind in rows, sequences and nested sequences
+
+/// Gives each input in turn the simplest form that the model takes while the later ones may still
+/// be anything. Where none is left, it goes back to the input before.
+std::vector<GraphInput> simplestKinds(const NeuralNetwork& network) {
+  constexpr int kMostDeadEnds = 100;
+  std::vector<GraphInput> kinds;
+  for (const std::string& name : network.config().input_layer_names()) {
+    kinds.push_back({&name, ValueShape::Kind::Unknown, ValueShape::kUnknownLevels, false});
+  }
+  const std::vector<GraphInput> unknown = kinds;
+  std::vector<int> tried(kinds.size());
+  int deadEnds = 0;
+  for (size_t input = 0; input < kinds.size();) {
+    if (tried[input] == kForms) {
+      if (deadEnds == 0) graphOf(network, unknown);  // for an error that no data could avoid
+      require(input > 0 && ++deadEnds < kMostDeadEnds,
+              "no kind of data was found that suits the input '{}'", *kinds[input].layer);
+      kinds[input] = unknown[input];
+      tried[input--] = 0;
+      continue;
+    }
+    const auto [levels, kind] = std::div(tried[input]++, int{kKinds.size()});
+    kinds[input] = {kinds[input].layer, kKinds[kind], levels, false};
+    try {
+      graphOf(network, kinds);
+      ++input;
+    } catch (const Error&) {
+      continue;
     }
   }
+  return kinds;
 }
 
 }  // namespace
@@ -142,23 +165,25 @@ PlanSurvey surveyPlan(const ModelConfig& model, const Arguments& inputs, PassTyp
 }
 
 Arguments simplestBatch(const ModelConfig& model, int64_t samples) {
+  constexpr int64_t kMostSamples = 1 << 24;
+  require(samples <= kMostSamples, "batch_size is {}; the limit is {}", samples, kMostSamples);
   const NeuralNetwork network(model, {.device = &dryDevice(), .trainable = false});
   const ModelConfig& config = network.config();
-  std::vector<GraphInput> kinds;
-  for (const std::string& name : config.input_layer_names()) {
-    kinds.push_back({&name, ValueShape::Kind::Unknown, ValueShape::kUnknownLevels, false});
-  }
   std::vector<int64_t> offsets(samples + 1);
   std::iota(offsets.begin(), offsets.end(), 0);
   Arguments batch;
-  for (GraphInput& input : kinds) {
-    chooseKind(network, kinds, input);
+  for (const GraphInput& input : simplestKinds(network)) {
     const LayerConfig& layer =
         *std::ranges::find(config.layers(), *input.layer, &LayerConfig::name);
     Argument& zeros = batch.emplace_back();
-    zeros.value = input.kind == ValueShape::Kind::Ids
-                      ? Tensor::of(std::vector<int64_t>(samples))
-                      : Tensor::zeros(dryDevice(), {samples, static_cast<int64_t>(layer.size())});
+    const auto width = static_cast<int64_t>(layer.size());
+    const Tensor ids = Tensor::of(std::vector<int64_t>(samples));
+    if (input.kind == ValueShape::Kind::Sparse) {
+      zeros.sparse = {.entries = Ragged(offsets), .columns = ids, .width = width};
+    } else {
+      zeros.value =
+          input.kind == ValueShape::Kind::Ids ? ids : Tensor::zeros(dryDevice(), {samples, width});
+    }
     if (input.sequenceLevels > 0) zeros.sequences = Ragged(offsets);
     if (input.sequenceLevels > 1) zeros.subSequences = Ragged(offsets);
   }

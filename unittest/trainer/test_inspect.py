@@ -120,3 +120,27 @@ def test_a_plan_needs_none_of_the_memory_that_it_counts(paddle):
     paddle.write("net.pbtxt", PLANNED.replace("size: 50", f"size: {2**31}"))
     report = paddle.succeed("inspect", "net.pbtxt", "--plan").stdout
     assert float(re.search(r"([\d.]+) MiB for parameters and gradients", report)[1]) >= 2**17
+
+
+def test_a_plan_neither_checks_nor_prints_values(paddle):
+    paddle.write(
+        "net.pbtxt",
+        """opt_config { batch_size: 2 } model_config {
+  layers { name: "x" type: "data" size: 4 height: 2 width: 2 }
+  layers { name: "box" type: "data" size: 6 }
+  layers { type: "scale_sub_region" inputs {
+    input_layer_name: "x" scale_sub_region_conf { value: 2 } } inputs { input_layer_name: "box" } }
+  layers { type: "sum_to_one_norm" }
+  layers { name: "guess" type: "fc" size: 4 active_type: "sigmoid" }
+  layers { type: "print" }
+  layers { type: "multi_binary_label_cross_entropy" input: ["guess", "x"] }
+  evaluators { type: "gradient_printer" input_layers: "guess" }
+}""",
+    )
+    done = paddle.succeed("inspect", "--plan", "net.pbtxt")
+    assert "Training" in done.stdout and done.stderr == ""
+
+
+def test_a_made_up_batch_has_a_limit(paddle):
+    paddle.write("net.pbtxt", PLANNED.replace("batch_size: 4", "batch_size: 2000000000"))
+    assert "the limit is 16777216" in paddle.fail("inspect", "--plan", "net.pbtxt")

@@ -4,6 +4,7 @@
 
 #include "gserver/layers/definition.h"
 #include "gserver/layers/printing.h"
+#include "math/dry_device.h"
 #include "utils/logging.h"
 
 namespace paddle {
@@ -45,6 +46,7 @@ class Print final : public ForwardOnlyLayer {
   bool worksRowByRow() const override { return false; }
 
   void forward(Forward& call) const override {
+    if (!call.operands.front().isEmpty() && &call.device() == &dryDevice()) return;
     std::stringstream text;
     for (size_t i = 0; i < textsBefore_.size(); ++i) {
       text << textsBefore_[i];
