@@ -46,6 +46,11 @@ void CommandQueue::endStretch() {
   collect();
 }
 
+bool CommandQueue::isInStretch() {
+  const std::lock_guard lock(mutex_);
+  return depth_ > 0;
+}
+
 CommandQueue::Access CommandQueue::flush() {
   Access locked = access();
   runHeldBack();

@@ -29,6 +29,7 @@ class CommandQueue {
   /// Stretches nest; only the outermost counts.
   void beginStretch();
   void endStretch();
+  bool isInStretch();
 
   /// The back end, which no other thread can use for as long as this lives.
   struct Access {

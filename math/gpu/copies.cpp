@@ -59,6 +59,7 @@ void GpuDevice::copy(const Tensor& source, const Tensor& destination) {
 void GpuDevice::copyFromPeer(const Tensor& source, const Tensor& destination) {
   auto& peer = dynamic_cast<GpuDevice&>(source.device());
   const Tensor from = packed(source);
+  noteSender(peer);
   fillPacked(destination, [&](const Tensor& to) {
     const bool locksFirst = name() < peer.name();  // in the order of `sumAcross`
     const auto first = (locksFirst ? *this : peer).queue_.flush();
@@ -127,6 +128,7 @@ void GpuDevice::sumAcross(std::span<const Tensor> tensors) {
   std::vector<Backend::Summand> summands;
   for (const Tensor& tensor : ordered) {
     auto& device = dynamic_cast<GpuDevice&>(tensor.device());
+    for (const Tensor& other : ordered) device.noteSender(dynamic_cast<GpuDevice&>(other.device()));
     backends.push_back(device.queue_.flush());
     summands.push_back({backends.back().backend, device.data<float>(tensor)});
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <boost/core/demangle.hpp>
+#include <exception>
 
 #include "math/gpu/device_kernels.h"
 #include "math/launch.h"
@@ -102,7 +103,34 @@ int64_t GpuDevice::numberOfPlace(const std::string& trace) {
   return places_.try_emplace(trace, std::ssize(places_)).first->second;
 }
 
+void GpuDevice::noteSender(GpuDevice& peer) {
+  const std::lock_guard lock(sendersMutex_);
+  if (&peer != this) senders_.insert(&peer);
+}
+
+/// A GPU that has halted still sends values, and may never be waited for itself. Its fault is the
+/// cause of any that follow, so it is the one reported; all are cleared.
 void GpuDevice::reportIdFault() {
+  std::set<GpuDevice*> senders;
+  // During a pass other threads drive them, and would go on to follow an id whose fault we cleared.
+  if (!queue_.isInStretch()) {
+    const std::lock_guard lock(sendersMutex_);
+    senders.swap(senders_);
+  }
+  std::exception_ptr first;
+  const auto keepFirstError = [&](const auto& report) {
+    try {
+      report();
+    } catch (const Error&) {
+      if (!first) first = std::current_exception();
+    }
+  };
+  for (GpuDevice* sender : senders) keepFirstError([&] { sender->reportIdFault(); });
+  keepFirstError([&] { reportOwnIdFault(); });
+  if (first) std::rethrow_exception(first);
+}
+
+void GpuDevice::reportOwnIdFault() {
   if (!hasNewChecks_.exchange(false)) return;
   IdFault fault{};
   {

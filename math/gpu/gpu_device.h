@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <set>
 #include <string>
 #include <typeindex>
 #include <unordered_map>
@@ -66,7 +67,9 @@ class GpuDevice final : public Device {
   Tensor scratch(int64_t bytes) { return Tensor::empty(*this, {bytes}, DType::Bool); }
 
   int64_t numberOfPlace(const std::string& trace);
+  void noteSender(GpuDevice& peer);
   void reportIdFault();
+  void reportOwnIdFault();
 
   std::shared_ptr<void> pinnedCopyOf(const Tensor& onHost);
   void copyWithin(const Tensor& source, const Tensor& destination);
@@ -90,6 +93,8 @@ class GpuDevice final : public Device {
   std::atomic<bool> hasNewChecks_ = false;
   std::mutex placesMutex_;
   std::unordered_map<std::string, int64_t> places_;  // the layer stack traces of the checks
+  std::mutex sendersMutex_;
+  std::set<GpuDevice*> senders_;  // those whose values have come here since the last wait
 };
 
 }  // namespace paddle::gpu

@@ -115,6 +115,25 @@ TEST_F(Gpu, ReportsTheFirstBadIdAtTheNextWaitAndDoesNothingUntilThen) {
   EXPECT_EQ(errorOf([&] { sumOf(table); }), "row 1 of the batch has the id -5; expected 0 to 1");
 }
 
+TEST(GpuFault, IsReportedWhereverItsResultsAreRead) {
+  const Tensor badId = Tensor::of<int64_t>({7}).to(simulatedGpu(2));
+  const Tensor there = Tensor::zeros(simulatedGpu(2), {1, 1});
+  const Tensor here = Tensor::zeros(simulatedGpu(0), {1, 1});
+  const std::string message = "row 0 of the batch has the id 7; expected 0 to 1";
+
+  checkIds(badId, 0, 1);
+  here.copyFrom(there.to(simulatedGpu(1)));
+  checkIds(Tensor::of<int64_t>({9}).to(simulatedGpu(0)), 0, 1);
+  EXPECT_EQ(errorOf([&] { here.to(cpu()); }), message);
+
+  checkIds(badId, 0, 1);
+  here.device().sumAcross(std::vector{here, there});
+  EXPECT_EQ(errorOf([&] { here.device().wait(); }), message);
+
+  fill(there, 3);
+  EXPECT_EQ(sumOf(there.to(here.device())), 3);
+}
+
 /// Steps of training whose rate, seed and data change, as at one point does the shape.
 Tensor train(Device& device, int steps, int readsAt = -1) {
   static const Formula kStep = Formula::of([](E w, E g, E rate) { return w - rate * g; });
