@@ -172,6 +172,13 @@ class SharedBatch final : public LayerWith<Shares> {
   int outputCount_;
 };
 
+bool needsWholeBatch(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Graph::Node& node) {
+    return dynamic_cast<const NeedsWholeBatch*>(node.layer.get()) != nullptr ||
+           std::ranges::any_of(node.blocks, needsWholeBatch);
+  });
+}
+
 bool readsTable(const Graph& graph, const Graph::Node& node) {
   return dynamic_cast<const TableLookup*>(node.layer.get()) != nullptr ||
          std::ranges::any_of(node.operands, [&](ValueId operand) {
@@ -229,9 +236,9 @@ void useReplicas(Graph& block, const Replicas& replicas, size_t device) {
 }  // namespace
 
 void shareBatches(Graph& graph, const std::vector<Device*>& devices) {
-  for (const Graph::Node& node : graph.nodes) {
-    if (dynamic_cast<const NeedsWholeBatch*>(node.layer.get()) == nullptr) continue;
-    return warnOnce("only the first GPU is used: detection layers need the whole batch");
+  if (needsWholeBatch(graph)) {
+    return warnOnce(
+        "only the first GPU is used: detection layers and output_max_index need the whole batch");
   }
   const std::set<int> whole = layersOnWholeBatch(graph);
   const Graph block = sharedPart(graph, whole);

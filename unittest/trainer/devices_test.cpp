@@ -186,6 +186,15 @@ TEST(SharedBatches, MakeTheFirstGpuWaitForNothing) {
   EXPECT_EQ(waitCount(), before);
 }
 
+TEST(SharedBatches, NumberRowsFromTheStartOfTheWhole) {
+  NeuralNetwork network(parsed<ModelConfig>(R"(layers { name: "x" type: "data" size: 1 }
+                                               layers { type: "max" output_max_index: true })"),
+                        {.device = &simulatedGpu(0), .moreDevices = {&simulatedGpu(1)}});
+  const Argument rows = {Tensor::of<float>({1, 2, 3, 4}).reshaped({4, 1}), Ragged({0, 2, 4})};
+  EXPECT_THAT(network.forward({rows}, PassType::Test)[0].value.toVector<float>(),
+              ElementsAre(1, 3));
+}
+
 TEST(SteadyBatches, AreReplayedForwardAndBackward) {
   auto& device = dynamic_cast<gpu::GpuDevice&>(gpuUnderTest());
   Session run(kModels[1], {.device = &device});

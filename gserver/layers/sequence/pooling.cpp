@@ -6,6 +6,7 @@
 
 #include "gserver/layers/definition.h"
 #include "gserver/layers/elementwise.h"
+#include "gserver/layers/whole_batch.h"
 #include "math/segments.h"
 #include "utils/logging.h"
 
@@ -25,7 +26,7 @@ Tensor forEachStretch(const Ragged& stretches, Device& device, const Describe& d
 }
 
 /// The memo is the winning rows.
-class MaxPooling final : public LayerWith<Tensor> {
+class MaxPooling : public LayerWith<Tensor> {
  public:
   explicit MaxPooling(const LayerConfig& config)
       : cutter_(config), givesRows_(config.output_max_index()) {}
@@ -49,6 +50,12 @@ class MaxPooling final : public LayerWith<Tensor> {
   bool givesRows_;
 };
 
+/// With `output_max_index`, which counts rows from the start of the batch.
+class RowsOfMaxima final : public MaxPooling, public NeedsWholeBatch {
+ public:
+  using MaxPooling::MaxPooling;
+};
+
 void inferMax(Inference& layer) {
   StretchCutter::infer(layer);
   const LayerConfig& config = layer.config;
@@ -63,9 +70,12 @@ void inferMax(Inference& layer) {
 }
 
 ValueId lowerMax(const Inference& layer, Lowering& graph) {
+  if (layer.config.output_max_index()) {
+    return graph.add(std::make_shared<RowsOfMaxima>(layer.config), {graph.input(0)});
+  }
   const ValueId maxima = graph.add(std::make_shared<MaxPooling>(layer.config), {graph.input(0)});
   const auto bias = graph.bias();
-  if (!bias || layer.config.output_max_index()) return maxima;
+  if (!bias) return maxima;
   return graph.add(std::make_shared<Elementwise>(ElementwiseRule::bias(layer.output.size)),
                    {maxima, *bias});
 }
