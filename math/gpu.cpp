@@ -25,9 +25,11 @@ const gpu::Driver& loadDriver() {
           path.string());
   void* library = dlopen(path.c_str(), RTLD_NOW);
   if (library == nullptr) fail("cannot load the CUDA libraries: {}", dlerror());
-  const void* driver = dlsym(library, "paddleCuda");
-  if (driver == nullptr) fail("cannot load the CUDA libraries: {}", dlerror());
-  return *static_cast<const gpu::Driver*>(driver);
+  const auto* stamp = static_cast<const char* const*>(dlsym(library, "paddleCudaStamp"));
+  require(stamp != nullptr && std::string_view(*stamp) == PADDLE_GPU_STAMP,
+          "{} was built from other sources than libpaddle.so; build the target `cuda` again",
+          path.string());
+  return *static_cast<const gpu::Driver*>(dlsym(library, "paddleCuda"));
 }
 
 const gpu::Driver& driver() {

@@ -1,8 +1,8 @@
 #pragma once
 
 // The GPUs of this machine. CUDA is in a library of its own, libpaddle_cuda.so beside libpaddle.so,
-// which the first call loads. A build without it, no driver, a driver that is too old and a GPU
-// that is not there each give an Error of their own.
+// which the first call loads. A build without it or with a stale one, no driver, a driver that is
+// too old and a GPU that is not there each give an Error of their own.
 
 #include "math/tensor.h"
 

@@ -34,6 +34,8 @@ copy_build() {
     cp "$build/bin/$program" "$bundle/bin" ||
       { echo "first build the targets all, unit_tests and cuda" >&2; exit 1; }
   done
+  # This test fails if libpaddle_cuda.so is stale, or cannot be loaded.
+  "$build/bin/math_test" --gtest_brief=1 --gtest_filter=Gpu.ThatIsNotThereIsAnError >&2
   cp "$build/lib/libpaddle.so" "$bundle/lib"
   cp "$build/lib/libpaddle_cuda.so" "$bundle/lib" 2>/dev/null ||
     echo "warning: this build has no CUDA, so only check --simulated will run" >&2

@@ -21,6 +21,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 PADDLE = str(HERE / "bin/paddle")
 TEST_PROGRAMS = ["math", "parameter", "gserver", "trainer"]
+FIRST_CONTACT = [str(HERE / "bin/math_test"), "--gtest_filter=Gpu.CopiesAnyViewEachWay"]
 # They read files of the source tree, and no device.
 TESTS_OF_FIXTURES = "StateFile.*:StoredColumns.*"
 WORKLOADS = ["mlp", "smallnet", "resnet20", "lstm", "tagger", "seq2seq", "ctr", "wide"]
@@ -244,6 +245,9 @@ def main() -> int:
     print(version, end="", flush=True)
     if status != 0:
         sys.exit("the engine does not start here; it needs glibc 2.36 or later")
+    status, output = checks.run("first contact", FIRST_CONTACT, UNITS_END)
+    if status != 0:
+        sys.exit(f"{output}\nthe GPU cannot be opened, or cannot copy, so no check would pass")
 
     rows = checks.all(gpus)
     total = Row(

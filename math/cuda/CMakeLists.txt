@@ -27,6 +27,8 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS *.cpp *.cu)
 add_library(paddle_cuda MODULE EXCLUDE_FROM_ALL ${sources})
 add_dependencies(cuda paddle_cuda)
+set_source_files_properties(cuda_backend.cpp PROPERTIES
+                            COMPILE_DEFINITIONS PADDLE_GPU_STAMP="${gpu_stamp}")
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)  # CMake learnt this only in 3.25.2
 set_target_properties(paddle_cuda PROPERTIES CUDA_STANDARD 20 CUDA_EXTENSIONS OFF
                       CUDA_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}")

@@ -104,9 +104,10 @@ class Convolutions::Plan {
   void choose(auto rank, auto sizeWorkspace, auto first, auto second, auto unknown) {
     std::array<Rating, 2 * CUDNN_CONVOLUTION_FWD_ALGO_COUNT> ratings{};  // for two kinds of math
     int count = 0;
-    check(rank(handle_, first, second, windows_.get(), unknown, ratings.size(), &count,
-               ratings.data()),
-          "rank the algorithms for a convolution");
+    const cudnnStatus_t ranked = rank(handle_, first, second, windows_.get(), unknown,
+                                      ratings.size(), &count, ratings.data());
+    if (CUDNN_STATUS_CATEGORY(ranked) == CUDNN_STATUS_NOT_SUPPORTED) return;
+    check(ranked, "rank the algorithms for a convolution");
     for (const Rating& rating : std::span(ratings).first(count)) {
       if (rating.status != CUDNN_STATUS_SUCCESS || rating.determinism != CUDNN_DETERMINISTIC) {
         continue;

@@ -117,6 +117,8 @@ cudaStream_t CudaBackend::streamFor(Memory kind) const {
 }
 
 void* CudaBackend::allocate(Memory kind, int64_t bytes) {
+  // The pool might take all that is free, from other processes too, before it gave up.
+  if (bytes > memoryBytes_) return nullptr;
   select();
   void* block = nullptr;
   const cudaError_t status = kind == Memory::Pinned
@@ -235,6 +237,8 @@ void CudaBackend::sumAcross(std::span<const Summand> summands, int64_t count) {
 }
 
 }  // namespace paddle::cuda
+
+extern "C" const char* const paddleCudaStamp = PADDLE_GPU_STAMP;
 
 extern "C" const paddle::gpu::Driver paddleCuda = {
     paddle::cuda::countGpus, [](int number) -> std::unique_ptr<paddle::gpu::Backend> {

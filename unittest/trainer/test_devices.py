@@ -1,5 +1,7 @@
 import os
 import re
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,16 @@ def test_without_a_gpu_the_error_is_plain(project):
     error = project.fail("--use_gpu", env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     assert re.fullmatch(r"paddle: error: --use_gpu=true: .*\n", error)
     assert not (project.folder / "out").exists()
+
+
+def test_a_cuda_library_of_another_build_is_refused(project):
+    build, other = Path(project.paddle.binary).resolve().parents[1], project.folder / "other"
+    for folder in ("bin", "lib"):
+        (other / folder).mkdir(parents=True)
+    for library in ("libpaddle.so", "libpaddle_cuda.so"):
+        (other / "lib" / library).symlink_to(build / "lib/libpaddle.so")
+    project.paddle.binary = shutil.copy(build / "bin/paddle", other / "bin")
+    assert "libpaddle_cuda.so was built from other sources" in project.fail("--use_gpu")
 
 
 @pytest.mark.parametrize(
