@@ -57,6 +57,7 @@ std::pair<pid_t, int> startServer() {
 
 class Training {
  public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): every run is to touch the same rows
   Training(ServerLink& link, int64_t rows, const std::string& method, bool sendsBfloat16)
       : anyRow_(0, rows - 1),
         network_(modelOf(rows),

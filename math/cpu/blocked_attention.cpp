@@ -265,19 +265,8 @@ HWY_AFTER_NAMESPACE();
 namespace paddle {
 namespace {
 
-HWY_EXPORT(attendInBlocks);
-HWY_EXPORT(attendBackwardInBlocks);
-
-void tunedForward(const Attend& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(attendInBlocks)(kernel, begin, end);
-}
-
-void tunedBackward(const AttendBackward& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(attendBackwardInBlocks)(kernel, begin, end);
-}
-
-const bool kForwardTuned = tuneKernel<Attend, tunedForward>();
-const bool kBackwardTuned = tuneKernel<AttendBackward, tunedBackward>();
+PADDLE_TUNE(Attend, attendInBlocks);
+PADDLE_TUNE(AttendBackward, attendBackwardInBlocks);
 
 }  // namespace
 }  // namespace paddle

@@ -106,13 +106,7 @@ HWY_AFTER_NAMESPACE();
 namespace paddle {
 namespace {
 
-HWY_EXPORT(averageRange);
-
-void averageInLanes(const AverageLargest& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(averageRange)(kernel, begin, end);
-}
-
-const bool kTuned = tuneKernel<AverageLargest, averageInLanes>();
+PADDLE_TUNE(AverageLargest, averageRange);
 
 }  // namespace
 }  // namespace paddle

@@ -160,29 +160,10 @@ HWY_AFTER_NAMESPACE();
 namespace paddle {
 namespace {
 
-HWY_EXPORT(crfForward);
-HWY_EXPORT(crfBackward);
-HWY_EXPORT(viterbi);
-HWY_EXPORT(alignLabels);
-
-void tuned(const CrfForward& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(crfForward)(kernel, begin, end);
-}
-
-void tuned(const CrfBackward& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(crfBackward)(kernel, begin, end);
-}
-
-void tuned(const Viterbi& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(viterbi)(kernel, begin, end);
-}
-
-void tuned(const AlignLabels& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(alignLabels)(kernel, begin, end);
-}
-
-const bool kTuned = tuneKernel<CrfForward, tuned>() && tuneKernel<CrfBackward, tuned>() &&
-                    tuneKernel<Viterbi, tuned>() && tuneKernel<AlignLabels, tuned>();
+PADDLE_TUNE(CrfForward, crfForward);
+PADDLE_TUNE(CrfBackward, crfBackward);
+PADDLE_TUNE(Viterbi, viterbi);
+PADDLE_TUNE(AlignLabels, alignLabels);
 
 }  // namespace
 }  // namespace paddle

@@ -200,36 +200,11 @@ HWY_AFTER_NAMESPACE();
 namespace paddle {
 namespace {
 
-HWY_EXPORT(sumRows);
-HWY_EXPORT(spreadRows);
-HWY_EXPORT(maxOfRows);
-HWY_EXPORT(scatterRows);
-HWY_EXPORT(reduceColumn);
-
-void tuned(const SumSegment& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(sumRows)(kernel, begin, end);
-}
-
-void tuned(const SpreadOverSegment& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(spreadRows)(kernel, begin, end);
-}
-
-void tuned(const MaxOfSegment& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(maxOfRows)(kernel, begin, end);
-}
-
-void tuned(const ScatterAddRows& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(scatterRows)(kernel, begin, end);
-}
-
-void tuned(const ReduceWithinSequences& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(reduceColumn)(kernel, begin, end);
-}
-
-const bool kTuned = tuneKernel<SumSegment, tuned>() && tuneKernel<SpreadOverSegment, tuned>() &&
-                    tuneKernel<MaxOfSegment, tuned>() &&
-                    tuneKernel<ReduceWithinSequences, tuned>() &&
-                    tuneKernel<ScatterAddRows, tuned>();
+PADDLE_TUNE(SumSegment, sumRows);
+PADDLE_TUNE(SpreadOverSegment, spreadRows);
+PADDLE_TUNE(MaxOfSegment, maxOfRows);
+PADDLE_TUNE(ScatterAddRows, scatterRows);
+PADDLE_TUNE(ReduceWithinSequences, reduceColumn);
 
 }  // namespace
 }  // namespace paddle

@@ -1,8 +1,6 @@
 // The kernels of math/kernels/segment_products.h, a vector of columns at a time.
 
 #include <algorithm>
-#include <array>
-
 #include "math/cpu/tuned_kernels.h"
 #include "math/kernels/segment_products.h"
 
@@ -107,14 +105,17 @@ HWY_INLINE void run(const ScoreAdditivelyBackward& k, int64_t s) {
 
 /// On a copy of the kernel, which no store can then be thought to change.
 template <class Kernel>
-void runRange(const void* kernel, int64_t begin, int64_t end) {
-  const Kernel own = *static_cast<const Kernel*>(kernel);
+void runRange(const Kernel& kernel, int64_t begin, int64_t end) {
+  const Kernel own = kernel;
   for (int64_t s = begin; s < end; ++s) run(own, s);
 }
 
-KernelRange segmentProductLoop(int which) {
-  return std::array{runRange<WeighSegment>, runRange<DotWithinSegment>, runRange<ScaleOverSegment>,
-                    runRange<ScoreAdditively>, runRange<ScoreAdditivelyBackward>}[which];
+void weighRange(const WeighSegment& k, int64_t begin, int64_t end) { runRange(k, begin, end); }
+void dotRange(const DotWithinSegment& k, int64_t begin, int64_t end) { runRange(k, begin, end); }
+void scaleRange(const ScaleOverSegment& k, int64_t begin, int64_t end) { runRange(k, begin, end); }
+void scoreRange(const ScoreAdditively& k, int64_t begin, int64_t end) { runRange(k, begin, end); }
+void scoreBackwardRange(const ScoreAdditivelyBackward& k, int64_t begin, int64_t end) {
+  runRange(k, begin, end);
 }
 
 }  // namespace
@@ -125,18 +126,11 @@ HWY_AFTER_NAMESPACE();
 namespace paddle {
 namespace {
 
-HWY_EXPORT(segmentProductLoop);
-
-template <class Kernel, int kWhich>
-bool tune() {
-  return registerTunedKernel(typeid(Kernel), [](const void* kernel, int64_t begin, int64_t end) {
-    HWY_DYNAMIC_DISPATCH(segmentProductLoop)(kWhich)(kernel, begin, end);
-  });
-}
-
-const bool kTuned = tune<WeighSegment, 0>() && tune<DotWithinSegment, 1>() &&
-                    tune<ScaleOverSegment, 2>() && tune<ScoreAdditively, 3>() &&
-                    tune<ScoreAdditivelyBackward, 4>();
+PADDLE_TUNE(WeighSegment, weighRange);
+PADDLE_TUNE(DotWithinSegment, dotRange);
+PADDLE_TUNE(ScaleOverSegment, scaleRange);
+PADDLE_TUNE(ScoreAdditively, scoreRange);
+PADDLE_TUNE(ScoreAdditivelyBackward, scoreBackwardRange);
 
 }  // namespace
 }  // namespace paddle

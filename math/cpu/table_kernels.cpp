@@ -170,36 +170,11 @@ HWY_AFTER_NAMESPACE();
 namespace paddle {
 namespace {
 
-HWY_EXPORT(gatherRows);
-HWY_EXPORT(takeOutRows);
-HWY_EXPORT(putRows);
-HWY_EXPORT(addRowTerms);
-HWY_EXPORT(multiplySparse);
-
-void runTuned(const GatherRows& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(gatherRows)(kernel, begin, end);
-}
-
-void runTuned(const TakeOutRows& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(takeOutRows)(kernel, begin, end);
-}
-
-void runTuned(const PutRows<float>& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(putRows)(kernel, begin, end);
-}
-
-void runTuned(const AddRowTerms& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(addRowTerms)(kernel, begin, end);
-}
-
-void runTuned(const MultiplySparse& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(multiplySparse)(kernel, begin, end);
-}
-
-const bool kRegistered[] = {tuneKernel<GatherRows, runTuned>(), tuneKernel<TakeOutRows, runTuned>(),
-                            tuneKernel<PutRows<float>, runTuned>(),
-                            tuneKernel<AddRowTerms, runTuned>(),
-                            tuneKernel<MultiplySparse, runTuned>()};
+PADDLE_TUNE(GatherRows, gatherRows);
+PADDLE_TUNE(TakeOutRows, takeOutRows);
+PADDLE_TUNE(PutRows<float>, putRows);
+PADDLE_TUNE(AddRowTerms, addRowTerms);
+PADDLE_TUNE(MultiplySparse, multiplySparse);
 
 }  // namespace
 }  // namespace paddle

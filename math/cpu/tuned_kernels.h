@@ -22,4 +22,12 @@ bool tuneKernel() {
   });
 }
 
+/// For a `function` that Highway has compiled for each instruction set; under HWY_ONCE.
+#define PADDLE_TUNE(Kernel, function)                               \
+  HWY_EXPORT(function);                                             \
+  void function(const Kernel& kernel, int64_t begin, int64_t end) { \
+    HWY_DYNAMIC_DISPATCH(function)(kernel, begin, end);             \
+  }                                                                 \
+  const bool function##IsTuned = tuneKernel<Kernel, function>()
+
 }  // namespace paddle

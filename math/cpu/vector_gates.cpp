@@ -180,13 +180,6 @@ HWY_AFTER_NAMESPACE();
 namespace paddle {
 namespace {
 
-#define PADDLE_TUNE(Kernel, function)                               \
-  HWY_EXPORT(function);                                             \
-  void function(const Kernel& kernel, int64_t begin, int64_t end) { \
-    HWY_DYNAMIC_DISPATCH(function)(kernel, begin, end);             \
-  }                                                                 \
-  const bool kTuned##Kernel = tuneKernel<Kernel, function>()
-
 PADDLE_TUNE(LstmForward, lstmForward);
 PADDLE_TUNE(LstmBackward, lstmBackward);
 PADDLE_TUNE(GruGatesForward, gruGates);

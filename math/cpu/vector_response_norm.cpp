@@ -163,19 +163,8 @@ HWY_AFTER_NAMESPACE();
 namespace paddle {
 namespace {
 
-HWY_EXPORT(normalize);
-HWY_EXPORT(normalizeBackward);
-
-void forward(const NormalizeResponses& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(normalize)(kernel, begin, end);
-}
-
-void backward(const NormalizeResponsesBackward& kernel, int64_t begin, int64_t end) {
-  HWY_DYNAMIC_DISPATCH(normalizeBackward)(kernel, begin, end);
-}
-
-const bool kForwardTuned = tuneKernel<NormalizeResponses, forward>();
-const bool kBackwardTuned = tuneKernel<NormalizeResponsesBackward, backward>();
+PADDLE_TUNE(NormalizeResponses, normalize);
+PADDLE_TUNE(NormalizeResponsesBackward, normalizeBackward);
 
 }  // namespace
 }  // namespace paddle
