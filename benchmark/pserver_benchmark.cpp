@@ -99,7 +99,7 @@ class Training {
     return model;
   }
 
-  std::mt19937_64 engine_;  // NOLINT(bugprone-random-generator-seed): the same rows in each run
+  std::mt19937_64 engine_;
   std::uniform_int_distribution<int64_t> anyRow_;
   NeuralNetwork network_;
   std::unique_ptr<RemoteUpdater> updater_;
