@@ -14,6 +14,8 @@ constexpr Seconds kLongestBeat{1};
 constexpr int kBeatsPerTimeout = 5;
 constexpr std::chrono::seconds kTimeToLeave(5);
 
+Seconds beatFor(Seconds timeout) { return std::min(kLongestBeat, timeout / kBeatsPerTimeout); }
+
 void checkOptions(const ServerLinkOptions& options) {
   checkTimeout(options.timeout);
   require(!options.servers.empty() && options.servers.size() <= kMostShards,
@@ -95,12 +97,15 @@ void Connections::askAll(Request::Kind kind, int group, const std::function<void
 }
 
 void Connections::waitUntil(const std::function<bool()>& holds) {
-  constexpr std::chrono::milliseconds kTick(50);
+  constexpr Seconds kTick(0.05);
+  // It may be this process that stood still, as a suspended one does; so a server gets a last beat.
+  Seconds overdue(0);
   std::unique_lock lock(mutex_);
   while (!progressed_.wait_for(lock, kTick, [&] { return hasEnded_ || holds(); })) {
     const auto silent =
         std::ranges::find_if(peers_, [&](const Peer& peer) { return isSilent(peer); });
-    if (silent == peers_.end()) continue;
+    overdue = silent == peers_.end() ? Seconds(0) : overdue + kTick;
+    if (overdue <= beatFor(options_.timeout)) continue;
     end(fmt::format("parameter server {} has {} for {:g} seconds{}{}", silent->address,
                     silent->hasJoined ? "been silent" : "not been reachable",
                     options_.timeout.count(), silent->latestFault.empty() ? "" : ": ",
@@ -160,14 +165,14 @@ void Connections::beat(int server) {
   hello.set_trainer_count(options_.trainerCount);
   hello.set_server(server);
   hello.set_server_count(count());
-  Seconds period = std::min(kLongestBeat, options_.timeout / kBeatsPerTimeout);
+  Seconds period = beatFor(options_.timeout);
   Reply reply;
   bool isHeard = false;
   do {
     isHeard = exchange(peer, *peer.pulseLine, request, reply);
     if (!isHeard || reply.has_error() || request.kind() == Request::BEAT) continue;
     const Seconds serversTimeout = std::chrono::milliseconds(reply.number());
-    period = std::min(period, serversTimeout / kBeatsPerTimeout);
+    period = std::min(period, beatFor(serversTimeout));
     request.set_kind(Request::BEAT);
     request.clear_hello();
     const std::lock_guard lock(mutex_);

@@ -3,6 +3,7 @@
 #include "pserver/service/remote_group.h"
 #include "pserver/service/state_merging.h"
 #include "utils/error.h"
+#include "utils/logging.h"
 
 namespace paddle::pserver {
 
@@ -88,6 +89,12 @@ void RemoteGroup::saveShards(const std::filesystem::path& staging, const std::st
     request.set_text(std::filesystem::absolute(staging).filename());
     request.set_number(index.stamp);
   });
+  for (int server = 0; server < servers().count(); ++server) {
+    if (std::filesystem::exists(staging / shardFileName(server))) continue;
+    warnOnce(
+        "checkpoints lack the tables of servers that have another --save_dir than the trainer. "
+        "Those lie under that folder (output/model by default), where no other job must save");
+  }
 }
 
 }  // namespace paddle::pserver

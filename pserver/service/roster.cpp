@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "parameter/shard_files.h"
 #include "utils/error.h"
@@ -98,7 +99,7 @@ void Roster::lose(int trainer, const std::string& what) {
   seat.status = Status::Lost;
   const std::string news = fmt::format("trainer {} at {} {}", trainer, seat.peer, what);
   if (!outlivesTrainers_ || countOf(Status::Lost) == std::ssize(seats_)) return failJob(news);
-  LOG(WARNING) << news << ". The others go on";
+  LOG(WARNING) << "The others go on, though " << news;
   changed_.notify_all();
 }
 
@@ -188,6 +189,15 @@ void Roster::change(const std::function<void()>& action) {
   changed_.notify_all();
 }
 
+void Roster::excuseStandstill() {
+  constexpr std::chrono::milliseconds kShortestStandstill(200);
+  const Clock::time_point now = Clock::now();
+  const Clock::duration gap = now - std::exchange(latestLook_, now);
+  if (gap < kShortestStandstill) return;
+  for (Seat& seat : seats_) seat.heard = std::min(seat.heard + gap, now);
+  latestArrival_ = std::min(latestArrival_ + gap, now);
+}
+
 void Roster::loseTheSilent() {
   const Clock::time_point now = Clock::now();
   for (int trainer = 0; trainer < std::ssize(seats_); ++trainer) {
@@ -211,6 +221,7 @@ void Roster::watch(const std::stop_token& stop) {
   // It sleeps apart from `changed_`, which would wake it in every step.
   while (holds([&] {
     if (stop.stop_requested()) failJob("the server was stopped");
+    excuseStandstill();
     loseTheSilent();
     return !failure_ && countOf(Status::Expected) + countOf(Status::Present) > 0;
   })) {

@@ -58,6 +58,8 @@ class Roster {
   bool hasEveryoneCome();
   void lose(int trainer, const std::string& what);
   void failJob(const std::string& reason);
+  /// Time in which this process stood still does not count against a trainer.
+  void excuseStandstill();
   void loseTheSilent();
   int countOf(Status status) const;
 
@@ -67,6 +69,7 @@ class Roster {
   std::vector<Seat> seats_;
   std::optional<wire::Hello> place_;
   Clock::time_point latestArrival_ = Clock::now();
+  Clock::time_point latestLook_ = Clock::now();
   std::string latestRefusal_;
   bool outlivesTrainers_ = false;
   std::optional<std::string> failure_;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <deque>
+#include <set>
 
 #include "math/cpu/threads.h"
 #include "pserver/service/held_group.h"
@@ -169,11 +170,13 @@ class Server {
     pacer_.emplace(roster_, options_.trainerCount, setup.groups_size(),
                    std::floor(options_.trainerCount * ratio),
                    setup.has_max_staleness() ? std::optional(setup.max_staleness()) : std::nullopt);
-    if (setup.outlives_trainers()) roster_.outliveTrainers();
+    mayOutliveTrainers_ = setup.outlives_trainers();
   }
 
   void gather(const Request& request, Reply& reply) {
     meet(request, request.name(), [&](const auto& requests) {
+      // Not sooner: without trainer 0's values, the others would train and save a model of zeros.
+      if (mayOutliveTrainers_ && started_.size() == groups_.size()) roster_.outliveTrainers();
       gathered_.Clear();
       for (const Request* each : requests) {
         if (!each->has_text()) continue;
@@ -246,8 +249,10 @@ class Server {
   }
 
   void transfer(HeldGroup& group, const Request& request, Reply& reply) {
-    if (request.kind() == Request::START || request.kind() == Request::RESTORE) shards_->close();
     group.transfer(request, reply);
+    if (request.kind() != Request::START && request.kind() != Request::RESTORE) return;
+    shards_->close();
+    started_.insert(request.group());
   }
 
   void useShard(HeldGroup& group, const Request& request, Reply& reply) {
@@ -271,6 +276,8 @@ class Server {
   /// Guards the rest. It is never held while waiting for a trainer, and the pulse does not need it.
   std::mutex compute_;
   std::deque<HeldGroup> groups_;
+  std::set<int> started_;  // the groups that have their first values and state
+  bool mayOutliveTrainers_ = false;
   std::optional<ShardFolder> shards_;
   // Of the latest meeting.
   EntryList gathered_;

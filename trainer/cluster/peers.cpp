@@ -3,7 +3,6 @@
 #include "gserver/machines/neural_network.h"
 #include "proto/trainer_config.pb.h"
 #include "pserver/all_reduce_updater.h"
-#include "trainer/cluster/launched.h"
 #include "utils/logging.h"
 
 namespace paddle {
@@ -44,10 +43,7 @@ std::unique_ptr<RemoteUpdater> Peers::makeUpdater(OptimizationConfig config,
                                                   bool logClipping) {
   RemoteUpdaterOptions remote = options_.updates;
   remote.logClipping = logClipping;
-  if (!group_) {
-    if (isAsynchronous(config) && remote.outlivesTrainers) tellLauncher(kCarriesOnNote);
-    return link_->makeUpdater(config, network.config(), parameters, remote);
-  }
+  if (!group_) return link_->makeUpdater(config, network.config(), parameters, remote);
 
   if (paddle::isAsynchronous(config, remote)) {
     warnOnce("algorithm 'async_sgd' has no effect: all-reduce is always synchronous");

@@ -89,6 +89,7 @@ void Team::removeShards(const std::string& checkpoint) {
 bool Team::startPass(int signal) {
   agreeOnSignal(signal, stepsBetweenMeetings_);
   isApart_ = isAsynchronous_ && signal_ == 0;
+  if (isApart_ && options_.cluster->updates.outlivesTrainers) tellLauncher(kCarriesOnNote);
   return signal_ == 0;
 }
 

@@ -4,6 +4,7 @@ import os
 import re
 import select
 import signal
+import time
 
 import pytest
 
@@ -145,3 +146,25 @@ def test_an_asynchronous_job_carries_on_without_a_trainer(project, gated, lost):
     assert "the others carry on" in log
     assert f" Job pass=1 samples={200 + 200 * lost} " in log
     assert "pass-00001" in project.saved()
+
+
+def test_an_asynchronous_job_does_not_begin_without_the_first_values(project, cluster):
+    project.write_config(settings='algorithm: "async_sgd" learning_rate: 0.02')
+    log = cluster.fail("servers", "--init_model_path=absent")
+    assert re.search(r"^\[trainer 1\] .* cannot load parameters from absent", log, re.M)
+    assert not list(project.folder.glob("out/pass-*"))
+
+
+def test_a_suspended_job_goes_on(cluster):
+    flags = ["--num_passes=100000", "--saving_period=100000", "--rpc_timeout=3"]
+    job = cluster.start(*cluster.words("servers", *flags))
+    job.until(" Job pass=0 ")
+    processes = [int(pid) for pid in re.findall(r"as process (\d+)", job.log)]
+    for pid in processes:
+        os.kill(pid, signal.SIGSTOP)
+    time.sleep(3.1)
+    for pid in processes:
+        os.kill(pid, signal.SIGCONT)
+        time.sleep(0.05)
+    job.process.terminate()
+    assert job.finish(143).count("Stopped after") == 2

@@ -153,7 +153,7 @@ def test_shards_are_read_by_other_servers_and_by_one_machine(project, cluster):
     train_alone(project, "--num_passes=2")
     MODELS["sparse"](project, 8)
     shards = "--loadsave_parameters_in_pserver"
-    cluster.train("servers", shards)
+    assert "checkpoints lack" not in cluster.train("servers", shards)
     cluster.train("servers", shards, "--start_pass=1", "--save_only_one", launcher=["--pservers=3"])
     assert_same_records(project, "training", "test")
     assert not (project.folder / "out/pass-00000").exists()
@@ -162,6 +162,26 @@ def test_shards_are_read_by_other_servers_and_by_one_machine(project, cluster):
     alone = project.figures(project.train(*test), "auc")
     merged = re.search("distribute eval: auc=(.*)", cluster.train("servers", shards, *test))
     assert [float(merged[1])] == alone
+
+
+def test_a_trainer_warns_of_shards_that_are_not_in_its_checkpoints(project, cluster):
+    MODELS["sparse"](project, 8)
+    port = f"--port={cluster.free_port()}"
+    server = cluster.start("pserver", port)
+    log = project.train("--nolocal", port, "--loadsave_parameters_in_pserver")
+    server.finish()
+    assert "checkpoints lack the tables" in log
+    assert (project.folder / "output/model/pass-00000/pserver.0000").exists()
+
+
+def test_a_table_that_has_diverged_is_not_saved(project, cluster):
+    """The pass has one step, so no cost shows it."""
+    review_config(project, 26, table="sparse_update: true learning_rate: 3e38")
+    project.edit_config('test_data_config { file_names: "test.csv" }', "save_best: false")
+    project.edit_config('learning_method: "adagrad" learning_rate: 0.1', "learning_rate: 100")
+    for flags in ([], ["--loadsave_parameters_in_pserver"]):
+        assert "so the model was not saved" in cluster.fail("servers", *flags)
+        assert not list(project.folder.glob("out/**/pass-*"))
 
 
 def test_the_validation_data_of_all_decides_for_all(project, cluster):
