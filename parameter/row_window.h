@@ -44,6 +44,9 @@ struct RowWindow {
   /// Otherwise the id or key of each.
   KeyIndex keys;
   TableKeeper* keeper = nullptr;
+  /// Set if the table's one reader chooses its rows during forward. It makes the parameter hold the
+  /// rows of these ids, in place of those that it had.
+  std::function<void(const Tensor& ids)> fetch;
 };
 
 /// Makes a parameter that has no storage yet a window, which shows no rows so far.

@@ -9,6 +9,7 @@
 
 #include "gserver/machines/input_checks.h"
 #include "gserver/machines/neural_network.h"
+#include "gserver/machines/sub_models.h"
 #include "math/indexing.h"
 #include "parameter/row_window.h"
 #include "proto/model_config.pb.h"
@@ -91,6 +92,18 @@ std::optional<std::set<int>> inputsPickingRows(const ModelConfig& model,
     inputs.insert(sources.at(*layer));
   }
   return inputs;
+}
+
+bool isSampledOnce(const ModelConfig& model, const std::string& parameter) {
+  const LayerOwners owners(model);
+  const auto samples = [&](const LayerConfig& layer) {
+    return (layer.type() == "nce" || layer.type() == "hsigmoid") &&
+           owners.depthOf(layer.name()) == 0 &&
+           std::ranges::count(layer.inputs(), parameter, &LayerInputConfig::input_parameter_name) >
+               0;
+  };
+  return usesOfParameters(model).count(parameter) == 1 &&
+         std::ranges::any_of(model.layers(), samples);
 }
 
 void allocateTables(const ModelConfig& model, const ParameterList& parameters, Device& device) {

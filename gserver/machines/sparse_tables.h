@@ -19,6 +19,10 @@ std::map<std::string, int> inputsByLayer(const ModelConfig& model);
 std::optional<std::set<int>> inputsPickingRows(const ModelConfig& model,
                                                const std::string& parameter);
 
+/// Whether all that reads the parameter is one `nce` or `hsigmoid` outside any group. That reads it
+/// once for each batch, and knows only then which rows it needs.
+bool isSampledOnce(const ModelConfig& model, const std::string& parameter);
+
 /// Puts each parameter that has `sparse_update` and no storage yet in a RowTable, unless a layer
 /// needs its values without gaps.
 void allocateTables(const ModelConfig& model, const ParameterList& parameters, Device& device);

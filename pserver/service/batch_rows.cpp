@@ -29,9 +29,14 @@ BatchRows::BatchRows(Parameter& table, RemoteParameter& whole, const ModelConfig
       whole_(whole),
       model_(model),
       servers_(servers),
-      pickers_(inputsPickingRows(model, table.name())),
+      pickers_(window_.fetch ? std::set<int>() : inputsPickingRows(model, table.name())),
       rowsByServer_(servers.count()) {
   window_.keeper = &whole;
+}
+
+BatchRows::~BatchRows() {
+  window_.keeper = nullptr;
+  window_.fetch = nullptr;
 }
 
 void BatchRows::addRow(const Key& key) {
@@ -68,12 +73,16 @@ void BatchRows::addIds(const Argument& input, bool counts) {
   }
 }
 
-void BatchRows::findRows(const Arguments& inputs, bool counts) {
+void BatchRows::forgetRows() {
   owners_.clear();
   names_.clear();
   occurrences_.clear();
   for (std::vector<int64_t>& rows : rowsByServer_) rows.clear();
   window_.keys.clear(false);
+}
+
+void BatchRows::findRows(const Arguments& inputs, bool counts) {
+  forgetRows();
   window_.showsAll =
       !pickers_ || std::ranges::any_of(*pickers_, [&](int i) { return inputs[i].isDense(); });
   const std::optional<RowDeal>& deal = whole_.deal();
@@ -106,6 +115,16 @@ void BatchRows::name(const std::vector<int64_t>& rows, wire::Rows& message) cons
 
 void BatchRows::ask(const Arguments& inputs, bool counts) {
   findRows(inputs, counts);
+  draftPulls();
+}
+
+void BatchRows::askFor(const Tensor& ids) {
+  forgetRows();
+  addIds({ids}, /*counts=*/false);
+  draftPulls();
+}
+
+void BatchRows::draftPulls() {
   table_.resizeTable(std::ssize(owners_));
   for (int server = 0; server < servers_.count(); ++server) {
     if (!hasAsked(server)) continue;

@@ -14,18 +14,22 @@ class BatchRows {
   BatchRows(Parameter& table, RemoteParameter& whole, const ModelConfig& model,
             Connections& servers);
   BatchRows(const BatchRows&) = delete;
-  ~BatchRows() { window_.keeper = nullptr; }
+  ~BatchRows();
 
   const std::optional<std::set<int>>& pickers() const { return pickers_; }
 
   /// Finds the rows that the inputs need, and asks for them in the servers' drafts.
   void ask(const Arguments& inputs, bool counts);
+  /// Likewise for these rows, in place of the present ones.
+  void askFor(const Tensor& ids);
   bool hasAsked(int server) const { return !rowsByServer_[server].empty(); }
   void receive(int server, const wire::Rows& rows) const;
   /// Puts the gradient in the drafts.
   void giveGradient(bool asBfloat16);
 
  private:
+  void forgetRows();
+  void draftPulls();
   void findRows(const Arguments& inputs, bool counts);
   void addIds(const Argument& input, bool counts);
   void addRow(const Key& key);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gserver/machines/input_checks.h"
+#include "gserver/machines/sparse_tables.h"
 #include "parameter/update_plan.h"
 #include "utils/error.h"
 
@@ -70,6 +71,9 @@ RemoteGroup::RemoteGroup(Connections& servers, const wire::Setup& setup, int num
     RemoteParameter& whole = wholes_.emplace_back(context_, i, share);
     if (!share.is_table()) continue;
     admitsKeys_ = admitsKeys_ || !whole.deal();
+    if (isSampledOnce(model, parameter.name())) {
+      windowOf(parameter)->fetch = [this, i](const Tensor& ids) { fetchRows(tables_.at(i), ids); };
+    }
     const BatchRows& table = tables_.try_emplace(i, parameter, whole, model, servers).first->second;
     for (const int input : table.pickers().value_or(std::set<int>())) {
       pickers_[input] =
@@ -93,6 +97,11 @@ void RemoteGroup::prefetch(const Arguments* inputs, PassType pass) {
       throw;
     }
   }
+  sendPulls(admits);
+  if (inputs != nullptr) receiveRows();
+}
+
+void RemoteGroup::sendPulls(bool admits) {
   for (int server = 0; server < servers().count(); ++server) {
     Request& request = servers().draft(server);
     if (request.rows().empty() && (!admits || isAsynchronous_)) continue;
@@ -101,7 +110,17 @@ void RemoteGroup::prefetch(const Arguments* inputs, PassType pass) {
     request.set_wants_bfloat16(fetchesBfloat16_ && !context_.usesAverages);
     servers().send(server, Request::PULL, context_.group);
   }
-  if (inputs != nullptr) receiveRows();
+}
+
+void RemoteGroup::fetchRows(BatchRows& table, const Tensor& ids) {
+  table.askFor(ids);
+  sendPulls(/*admits=*/false);
+  for (int server = 0; server < servers().count(); ++server) {
+    if (!table.hasAsked(server)) continue;
+    const Reply& reply = servers().await(server);
+    require(reply.rows_size() == 1, "a parameter server has answered for too few tables");
+    table.receive(server, reply.rows(0));
+  }
 }
 
 void RemoteGroup::receiveRows() {

@@ -44,7 +44,10 @@ class RemoteGroup {
   Connections& servers() const { return context_.servers; }
   /// A dense parameter's values or gradient: the rows that the server has.
   Tensor partOf(int number, const Tensor& whole, int server) const;
+  void sendPulls(bool admits);
   void receiveRows();
+  /// During forward, for a layer that chooses its rows.
+  void fetchRows(BatchRows& table, const Tensor& ids);
   void receiveValues();
   Description describe(const StateEntries& beside);
   void restore(const StateReader& saved, const std::string& prefix, const StateEntries& beside);

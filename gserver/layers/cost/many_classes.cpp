@@ -8,7 +8,6 @@
 #include "gserver/layers/activations.h"
 #include "gserver/layers/cost/sampled_cost.h"
 #include "gserver/layers/elementwise.h"
-#include "gserver/layers/weights_first.h"
 
 namespace paddle {
 namespace {
@@ -172,10 +171,9 @@ class NoiseContrast final : public SampledCost {
 };
 
 template <class Step>
-struct TablesFirst final : WeightsFirst {
-  explicit TablesFirst(const Inference& layer)
-      : WeightsFirst(std::make_shared<Step>(layer), layer.inputCount()) {}
-};
+ValueId lowerSampled(const Inference& layer, Lowering& graph) {
+  return SampledCost::add(std::make_shared<Step>(layer), layer, graph);
+}
 
 const bool kTreeRegistered = registerLayer({
     .name = "hsigmoid",
@@ -191,7 +189,7 @@ const bool kTreeRegistered = registerLayer({
     .addsOwnBias = true,
     .role = LayerType::Role::Cost,
     .infer = HierarchicalSigmoid::infer,
-    .lower = lowerTo<TablesFirst<HierarchicalSigmoid>>,
+    .lower = lowerSampled<HierarchicalSigmoid>,
 });
 
 const bool kNoiseRegistered = registerLayer({
@@ -210,7 +208,7 @@ const bool kNoiseRegistered = registerLayer({
     .addsOwnBias = true,
     .role = LayerType::Role::Cost,
     .infer = NoiseContrast::infer,
-    .lower = lowerTo<TablesFirst<NoiseContrast>>,
+    .lower = lowerSampled<NoiseContrast>,
 });
 
 }  // namespace

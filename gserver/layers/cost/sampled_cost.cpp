@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "gserver/layers/weights_first.h"
+#include "parameter/row_window.h"
+
 namespace paddle {
 namespace {
 
@@ -46,6 +49,20 @@ void SampledCost::inferTables(Inference& layer, int label, int64_t units) {
   layer.bias = ParameterSpec::matrix(1, units, {{0, 0}});
 }
 
+ValueId SampledCost::add(std::shared_ptr<SampledCost> step, const Inference& layer,
+                         Lowering& graph) {
+  std::vector<ValueId> operands(layer.inputCount());
+  for (int i = 0; i < layer.inputCount(); ++i) operands[i] = graph.input(i);
+  for (int i = 0; i < step->featureCount_; ++i) {
+    operands.push_back(graph.weight(i));
+    const RowWindow* window = windowOf(graph.parameter(i));
+    step->fetched_.push_back(window != nullptr && window->fetch ? &graph.parameter(i) : nullptr);
+  }
+  if (const auto bias = graph.bias()) operands.push_back(*bias);
+  return graph.add(std::make_shared<WeightsFirst>(std::move(step), layer.inputCount()),
+                   std::move(operands));
+}
+
 SampledCost::SampledCost(const Inference& layer, const Term& cost, const Term& slope)
     : Cost(layer, countFeatures(layer) + 1),
       featureCount_(countFeatures(layer)),
@@ -59,12 +76,27 @@ SampledCost::SampledCost(const Inference& layer, const Term& cost, const Term& s
   if (layer.config.has_bias_parameter_name()) bias_ = firstTable_ + featureCount_;
 }
 
-Tensor SampledCost::scoresOf(const SampledMemo& memo, const Forward& call) const {
-  Tensor scores = sampledProduct(memo.pattern, memo.features[0], memo.tables[0]);
-  for (int i = 1; i < featureCount_; ++i) {
-    copy(sampledProduct(memo.pattern, memo.features[i], memo.tables[i]), addTo(scores));
+void SampledCost::addTable(int feature, const Questions& asked, Forward& call,
+                           SampledMemo& memo) const {
+  Tensor table = call[firstTable_ + feature];
+  Tensor units = memo.units;
+  if (const Parameter* remote = fetched_[feature]) {
+    const RowWindow& window = *windowOf(*remote);
+    window.fetch(units);
+    table = remote->value();
+    units = window.rowsOf(units);
   }
-  if (bias_) gatherRows(asColumn(call[*bias_]), memo.pattern.columns, addTo(scores));
+  memo.features.push_back(call[feature]);
+  memo.tables.push_back(table);
+  memo.patterns.push_back({Ragged(asked.offsets).to(call.device()), units, {}, table.rows()});
+}
+
+Tensor SampledCost::scoresOf(const SampledMemo& memo, const Forward& call) const {
+  Tensor scores = sampledProduct(memo.patterns[0], memo.features[0], memo.tables[0]);
+  for (int i = 1; i < featureCount_; ++i) {
+    copy(sampledProduct(memo.patterns[i], memo.features[i], memo.tables[i]), addTo(scores));
+  }
+  if (bias_) gatherRows(asColumn(call[*bias_]), memo.units, addTo(scores));
   return scores;
 }
 
@@ -72,13 +104,8 @@ SampledMemo SampledCost::forward(Forward& call) const {
   Device& device = call.device();
   const Questions asked = questionsFor(call.operands[featureCount_], call.random);
   const Tensor rows = Tensor::of(asked.rows).to(device);
-  const SparseRows pattern{
-      Ragged(asked.offsets), Tensor::of(asked.units), {}, call[firstTable_].rows()};
-  SampledMemo memo{pattern.to(device)};
-  for (int i = 0; i < featureCount_; ++i) {
-    memo.features.push_back(call[i]);
-    memo.tables.push_back(call[firstTable_ + i]);
-  }
+  SampledMemo memo{Tensor::of(asked.units).to(device)};
+  for (int i = 0; i < featureCount_; ++i) addTable(i, asked, call, memo);
   memo.operands = {scoresOf(memo, call), Tensor::of(asked.answers).to(device),
                    Tensor::of(asked.priors).to(device), spreadWeight(weightOf(call), rows),
                    coeff()};
@@ -92,17 +119,17 @@ SampledMemo SampledCost::forward(Forward& call) const {
 }
 
 void SampledCost::backward(const SampledMemo& memo, Backward& call) const {
-  const SparseRows slopes =
-      memo.pattern.with(Tensor::empty(memo.pattern.device(), {memo.pattern.columns.size(), 1}));
-  map(slope_, memo.operands, {slopes.values});
+  const Tensor slope = Tensor::empty(memo.units.device(), {memo.units.size(), 1});
+  map(slope_, memo.operands, {slope});
   for (int i = 0; i < featureCount_; ++i) {
+    const SparseRows slopes = memo.patterns[i].with(slope);
     if (call.wants(i)) multiplySparse(slopes, memo.tables[i], call.gradient(i));
     if (call.wants(firstTable_ + i)) {
       addTransposedProduct(slopes, memo.features[i], call.gradients[firstTable_ + i]->sum());
     }
   }
   if (bias_ && call.wants(*bias_)) {
-    scatterAddRows(slopes.values, slopes.columns, asColumn(call.gradients[*bias_]->sum()));
+    scatterAddRows(slope, memo.units, asColumn(call.gradients[*bias_]->sum()));
   }
 }
 

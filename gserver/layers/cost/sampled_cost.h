@@ -20,10 +20,11 @@ struct Questions {
 };
 
 struct SampledMemo {
-  SparseRows pattern;
+  Tensor units;
   std::vector<Tensor> features;
   std::vector<Tensor> tables;
-  std::vector<Operand> operands;  ///< what the formulas read, a row for each question
+  std::vector<SparseRows> patterns;  ///< the units, as each table numbers them
+  std::vector<Operand> operands;     ///< what the formulas read, a row for each question
 };
 
 /// A cost over very many classes, whose work follows the few units that each row asks. A unit's
@@ -39,6 +40,9 @@ class SampledCost : public Cost<SampledMemo> {
   /// Gives each input before the label a table of that many units.
   static void inferTables(Inference& layer, int label, int64_t units);
 
+  /// Adds the step, which updates its tables first.
+  static ValueId add(std::shared_ptr<SampledCost> step, const Inference& layer, Lowering& graph);
+
   SampledCost(const Inference& layer, const Term& cost, const Term& slope);
 
   SampledMemo forward(Forward& call) const final;
@@ -50,10 +54,13 @@ class SampledCost : public Cost<SampledMemo> {
  private:
   virtual Questions questionsFor(const Argument& label, const Random& random) const = 0;
 
+  void addTable(int feature, const Questions& asked, Forward& call, SampledMemo& memo) const;
   Tensor scoresOf(const SampledMemo& memo, const Forward& call) const;
 
   int featureCount_;
   int firstTable_;
+  /// For each feature: its table, if that is on servers and only the units asked are fetched.
+  std::vector<const Parameter*> fetched_;
   std::optional<int> bias_;
   int64_t classes_;
   Formula cost_;

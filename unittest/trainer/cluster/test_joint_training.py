@@ -46,6 +46,23 @@ model_config {{
 }}
 """
 
+SAMPLED = """\
+data_config {{ array {{ layer: "x" file: "x.npy" }} array {{ layer: "y" file: "y.npy" }} }}
+test_data_config {{ array {{ layer: "x" file: "tx.npy" }} array {{ layer: "y" file: "ty.npy" }} }}
+opt_config {{ batch_size: 8 learning_method: "adagrad" learning_rate: 0.1 }}
+model_config {{
+  layers {{ name: "y" type: "data" size: 500 }}
+  layers {{ name: "x" type: "data" }}
+  layers {{
+    name: "cost" {}
+    inputs {{ input_layer_name: "x" input_parameter_name: "_remote" }}
+    inputs {{ input_layer_name: "x" input_parameter_name: "_dense" }}
+    inputs {{ input_layer_name: "y" }}
+  }}
+  parameters {{ name: "_remote" sparse_update: true }}
+}}
+"""
+
 SIMPLE = """\
 from paddle.trainer_config_helpers import *
 part = get_config_arg("part", str, str(get_config_arg("trainer_id", int)))
@@ -146,6 +163,20 @@ def test_a_table_that_grows_lives_on_servers(project, cluster):
     cluster.train("hybrid", "--num_passes=3")
     assert_same_records(project, "training")
     assert "keep it on a server" in cluster.fail("all_reduce")
+
+
+@pytest.mark.parametrize(
+    ("cost", "device"),
+    [('type: "nce" active_type: "sigmoid"', "isolated"), ('type: "hsigmoid"', "cpu")],
+)
+def test_a_sampled_cost_fetches_only_the_rows_that_it_asks_for(project, cluster, cost, device):
+    project.paddle.write("net.pbtxt", SAMPLED.format(cost))
+    flags = ["--num_passes=2", f"--device={device}"]
+    train_alone(project, *flags)
+    log = cluster.train("servers", *flags, launcher=["--trainers=1"])
+    assert "fetched whole" not in log
+    cluster.assert_close("out/pass-00001", "alone/pass-00001")
+    assert_same_records(project, "training", "test")
 
 
 def test_shards_are_read_by_other_servers_and_by_one_machine(project, cluster):
