@@ -8,7 +8,7 @@ packages=(
   libprotobuf-dev protobuf-compiler libgflags-dev libgoogle-glog-dev libfmt-dev
   libboost-iostreams-dev libarchive-dev zlib1g-dev libxxhash-dev librandom123-dev
   nlohmann-json3-dev libjs-chart.js
-  libsimdjson-dev libstb-dev
+  libsimdjson-dev libstb-dev libonnx-dev
   libgrpc++-dev protobuf-compiler-grpc libopenmpi-dev openmpi-bin
   python3-dev python3-numpy pybind11-dev
   libgtest-dev libgmock-dev libbenchmark-dev python3-pytest graphviz openssl
