@@ -22,7 +22,7 @@ function(paddle_folder name)
   target_link_libraries(paddle PRIVATE paddle_${name})
 endfunction()
 
-foreach(folder proto utils math parameter gserver pserver trainer paddle)
+foreach(folder proto utils math parameter gserver pserver convert trainer paddle)
   add_subdirectory(${folder})
 endforeach()
 

@@ -5,7 +5,17 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-FOLDERS = ["proto", "utils", "math", "parameter", "gserver", "pserver", "trainer", "paddle"]
+FOLDERS = [
+    "proto",
+    "utils",
+    "math",
+    "parameter",
+    "gserver",
+    "pserver",
+    "convert",
+    "trainer",
+    "paddle",
+]
 # The rest of the engine reaches a device through the primitives.
 DEVICE_HEADERS = re.compile(r"math/(cpu/(?!threads\.h)|cuda/)")
 

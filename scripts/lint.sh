@@ -21,7 +21,7 @@ twice=$(files '*.h' | xargs grep -l '^namespace paddle {' |
 [ -z "$twice" ] || { echo "defined in two headers: $twice" >&2; exit 1; }
 
 cmake --preset lint >/dev/null
-cmake --build build-lint --target proto_headers
+cmake --build build-lint --target proto_headers import_headers
 ninja -C build-lint -t targets all | grep -o '^[^:]*\.pch' | xargs ninja -C build-lint
 # Where there is no CUDA Toolkit, math/cuda/ has no compile commands.
 grep -q /math/cuda/ build-lint/compile_commands.json || unbuilt=':!math/cuda'

@@ -3,7 +3,7 @@ find_package(GTest REQUIRED)
 add_custom_target(unit_tests)
 
 # One binary for each folder of the engine.
-foreach(folder utils math parameter gserver pserver trainer)
+foreach(folder utils math parameter gserver pserver convert trainer)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(${folder}_test ${sources})
   target_link_libraries(${folder}_test PRIVATE paddle hwy::hwy GTest::gmock GTest::gtest_main)
@@ -18,6 +18,7 @@ endforeach()
 target_link_libraries(pserver_test PRIVATE paddle_cluster)
 
 paddle_precompile(gserver_test <gmock/gmock.h> gserver/network_support.h)
+paddle_precompile(convert_test <gmock/gmock.h>)
 paddle_precompile(math_test <gmock/gmock.h>)
 paddle_precompile(parameter_test <gmock/gmock.h>)
 

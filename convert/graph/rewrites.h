@@ -1,0 +1,15 @@
+#pragma once
+
+#include "convert/graph/graph.h"
+
+namespace paddle::convert {
+
+/// Evaluates what only rearranges or rescales a weight that has no other reader, such as the
+/// transpose in front of a product. The result is a weight of the same name.
+Graph foldWeights(const Graph& graph);
+
+/// The graph for inputs of these shapes, which have no free length. In the result no length is
+/// free, and only the blocks that depend on data remain. Its weights are those of `graph`.
+Graph specialize(const Graph& graph, const std::vector<Lengths>& inputDims);
+
+}  // namespace paddle::convert
