@@ -238,7 +238,8 @@ void useReplicas(Graph& block, const Replicas& replicas, size_t device) {
 void shareBatches(Graph& graph, const std::vector<Device*>& devices) {
   if (needsWholeBatch(graph)) {
     return warnOnce(
-        "only the first GPU is used: detection layers and output_max_index need the whole batch");
+        "only the first GPU is used: branches, loops, detection layers and output_max_index need "
+        "the whole batch");
   }
   const std::set<int> whole = layersOnWholeBatch(graph);
   const Graph block = sharedPart(graph, whole);

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "gserver/control/nesting.h"
 #include "gserver/layers/adapters.h"
 #include "gserver/layers/definition.h"
 #include "gserver/layers/elementwise.h"
@@ -170,6 +171,7 @@ Graph buildGraph(const ModelConfig& model, const ParameterList& parameters,
   for (const std::string& name : keptLayers) graph.kept[name] = builder.outputOf(name).value;
   for (const std::string& name : builder.keptNames())
     graph.kept[name] = builder.outputOf(name).value;
+  nestControlFlow(graph, model);
   return std::move(graph);
 }
 

@@ -12,6 +12,7 @@ from paddle.dygraph.nn import *
 from paddle.dygraph.optimizer import *
 from paddle.dygraph.parallel import *
 from paddle.dygraph.param_attr import *
+from paddle.dygraph.recurrence import *
 from paddle.dygraph.sequences import *
 from paddle.dygraph.tensor import *
 from paddle.dygraph.tensor_functions import *

@@ -4,6 +4,7 @@
 // those that are a step of a recurrent group.
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "gserver/layers/weight_products.h"
@@ -85,6 +86,10 @@ using CellPtr = std::shared_ptr<const RecurrentCell>;
 CellPtr makeSimpleCell(const LayerConfig& config);
 CellPtr makeLstmCell(const LayerConfig& config);
 CellPtr makeGruCell(const LayerConfig& config);
+
+/// A cell as PyTorch and ONNX define it, with the gates in PyTorch's order: `tanh`, `relu`, `lstm`,
+/// `gru` or `gru_reset_first`. It always needs a bias.
+CellPtr makeStandardCell(const std::string& name, int64_t units);
 
 /// An Error if the config names an activation that a gated cell cannot have.
 CellSquashes squashesOf(const LayerConfig& config);

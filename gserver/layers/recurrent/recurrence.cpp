@@ -72,19 +72,24 @@ CellState firstState(const Recurrence::Member& member, int64_t samples, const Fo
 
 }  // namespace
 
+LaneUse laneUseOf(const RecurrentCell& cell, int together, int64_t samples, int64_t rows,
+                  const Device& device) {
+  const int64_t weights = cell.units() * cell.width();
+  const int threads = mostLanes(device);
+  // Side by side, unless that would leave a thread waiting.
+  const bool isSideBySide = together > 1 && threads % together == 0;
+  const int most = isSideBySide ? threads / together : threads;
+  if (most > 1 && weights >= kManyWeights && samples < kFewestInLane * most) return {1, false};
+  const int64_t worthwhile = std::min(samples, rows * weights / kWorkPerLane);
+  return {static_cast<int>(std::clamp<int64_t>(worthwhile, 1, most)), isSideBySide};
+}
+
 LaneUse Recurrence::laneUseFor(const Forward& call) const {
   const Argument& input = call.operands.front();
-  const int64_t weights = members_.front().cell->units() * members_.front().cell->width();
-  const int threads = mostLanes(call.device());
-  // Side by side, unless that would leave a thread waiting.
-  const bool isSideBySide = outputCount() > 1 && threads % outputCount() == 0 &&
-                            call.operands[members_.front().operandCount()].rows() == input.rows();
-  const int most = isSideBySide ? threads / outputCount() : threads;
-  if (most > 1 && weights >= kManyWeights && input.samples() < kFewestInLane * most) {
-    return {1, false};
-  }
-  const int64_t worthwhile = std::min(input.samples(), input.rows() * weights / kWorkPerLane);
-  return {static_cast<int>(std::clamp<int64_t>(worthwhile, 1, most)), isSideBySide};
+  const bool areAlike =
+      outputCount() > 1 && call.operands[members_.front().operandCount()].rows() == input.rows();
+  return laneUseOf(*members_.front().cell, areAlike ? outputCount() : 1, input.samples(),
+                   input.rows(), call.device());
 }
 
 RecurrenceMemo Recurrence::forward(Forward& call) const {

@@ -14,6 +14,10 @@ struct LaneUse {
   bool isSideBySide;  ///< else one cell runs after the other
 };
 
+/// For `together` cells like this one, which could run side by side, each on so many rows.
+LaneUse laneUseOf(const RecurrentCell& cell, int together, int64_t samples, int64_t rows,
+                  const Device& device);
+
 struct RecurrenceMemo {
   LaneUse laneUse;
   std::vector<SweepMemo> sweeps;

@@ -34,7 +34,8 @@ std::vector<std::vector<int64_t>> deal(const Ragged& sequences, int laneCount) {
 
 }  // namespace
 
-Schedule::Schedule(const Ragged& sequences, bool isReversed, int laneCount, Device& device) {
+Schedule::Schedule(const Ragged& sequences, bool isReversed, int laneCount, Device& device,
+                   Rows layout) {
   const auto offsets = sequences.offsets();
   std::vector<int64_t> order;
   order.reserve(sequences.rows());
@@ -44,7 +45,9 @@ Schedule::Schedule(const Ragged& sequences, bool isReversed, int laneCount, Devi
     for (int64_t step = 0; step < steps; ++step) {
       for (const int64_t sample : samples) {
         if (sequences.length(sample) <= step) break;
-        order.push_back(isReversed ? offsets[sample + 1] - 1 - step : offsets[sample] + step);
+        const int64_t time = isReversed ? sequences.length(sample) - 1 - step : step;
+        order.push_back(layout == Rows::Packed ? offsets[sample] + time
+                                               : time * sequences.count() + sample);
       }
       lane.starts.push_back(std::ssize(order));
       const int64_t staged = lane.starts.back() - lane.starts[lane.stages.back()];

@@ -18,7 +18,13 @@ struct Schedule {
     std::vector<int64_t> stages;
   };
 
-  Schedule(const Ragged& sequences, bool isReversed, int laneCount, Device& device);
+  enum class Rows {
+    Packed,  ///< one sequence after another
+    Padded,  ///< step by step, with a row for each sample even past its end
+  };
+
+  Schedule(const Ragged& sequences, bool isReversed, int laneCount, Device& device,
+           Rows layout = Rows::Packed);
 
   Tensor rowsAt(const Lane& lane, int64_t step) const {
     return rows.rowRange(lane.starts[step], lane.starts[step + 1]);

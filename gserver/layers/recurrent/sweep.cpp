@@ -21,7 +21,8 @@ ForwardSweep::ForwardSweep(SweepMemo memo, CellState state, bool expectsBackward
   const RecurrentCell& cell = *memo_.cell;
   Device& device = state_.output.device();
   const int64_t rows = memo_.schedule.rows.size();
-  output_ = Tensor::empty(device, {rows, cell.units()});
+  output_ = Tensor::empty(device, {memo_.operands.input.rows(), cell.units()});
+  if (rows < output_.rows()) fill(output_, 0);
   if (!expectsBackward) return;
   memo_.rows = {Tensor::empty(device, {rows, cell.width()}), cell.newState(device, rows),
                 cell.newReset(device, rows)};
@@ -91,10 +92,12 @@ BackwardSweep::Term::Term(Gradient* gradient) {
   awaitedBy = gradient;
 }
 
-BackwardSweep::BackwardSweep(const SweepMemo& memo, Tensor outputGradient, Wanted wanted)
+BackwardSweep::BackwardSweep(const SweepMemo& memo, Tensor outputGradient, Wanted wanted,
+                             CellState ofState)
     : memo_(memo),
       outputGradient_(std::move(outputGradient)),
       wanted_(wanted),
+      ofState_(std::move(ofState)),
       input_(wanted.input),
       projection_(memo.operands.input.sparse ? nullptr : wanted.projection),
       weight_(wanted.weight),
@@ -126,8 +129,13 @@ void BackwardSweep::runLane(int index) {
   // The gradients of a step's state, and of the outputs of the step before.
   CellState present = memo_.cell->newState(device, lane.samples.size());
   Tensor earlier = Tensor::empty(device, present.output.shape());
-  if (present.cell) fill(present.cell, 0);
+  if (ofState_.cell) {
+    takeRows(ofState_.cell, lane.samples, present.cell);
+  } else if (present.cell) {
+    fill(present.cell, 0);
+  }
   const auto fetchBefore = [&](int64_t step) {
+    if (step == 0 && ofState_.output) fill(earlier, 0);
     if (step == 0) return;
     const Tensor numbers = memo_.schedule.rowsAt(lane, step - 1);
     takeRows(outputGradient_, numbers, earlier.rowRange(0, numbers.size()));
@@ -140,11 +148,15 @@ void BackwardSweep::runLane(int index) {
       fetchBefore(step);
       const CellRows rows = memo_.rows.rowRange(lane.starts[step], lane.starts[step + 1]);
       const int64_t count = rows.gates.rows();
-      const Tensor ofBefore = step > 0 ? earlier.rowRange(0, count) : Tensor();
+      const Tensor ofBefore = step > 0 || ofState_.output ? earlier.rowRange(0, count) : Tensor();
       memo_.cell->backward(rows, weights, {present.rowRange(0, count), ofBefore, ofBias});
     }
     sendInputGradient(lane.starts[lane.stages[stage]], lane.starts[lane.stages[stage + 1]]);
   }
+  if (!ofState_.output || lane.starts.size() == 1) return;
+  const int64_t started = lane.starts[1] - lane.starts[0];
+  putRows(earlier.rowRange(0, started), lane.samples.rowRange(0, started), ofState_.output);
+  if (ofState_.cell) putRows(present.cell, lane.samples, ofState_.cell);
 }
 
 void BackwardSweep::conclude() const {

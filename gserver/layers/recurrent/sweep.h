@@ -76,8 +76,11 @@ class BackwardSweep {
   /// Null where no gradient is wanted.
   using Wanted = SweepOperands<Gradient*, Gradient*>;
 
-  /// Uses up the memo's rows.
-  BackwardSweep(const SweepMemo& memo, Tensor outputGradient, Wanted wanted);
+  /// Uses up the memo's rows. `ofState`, if given, has a row for each sample, and in the end holds
+  /// the gradient of their first states. It starts as that of the last ones, whose outputs' part
+  /// must be in `outputGradient` too.
+  BackwardSweep(const SweepMemo& memo, Tensor outputGradient, Wanted wanted,
+                CellState ofState = {});
 
   void prepare();
   void runLane(int index);
@@ -100,6 +103,7 @@ class BackwardSweep {
   const SweepMemo& memo_;
   Tensor outputGradient_;
   Wanted wanted_;
+  CellState ofState_;
   Term input_;
   Term projection_;
   Term weight_;
