@@ -4,6 +4,9 @@
 
 namespace paddle::convert {
 
+/// Puts every node through a Builder again, which checks and simplifies it.
+Graph rebuild(const Graph& graph);
+
 /// Evaluates what only rearranges or rescales a weight that has no other reader, such as the
 /// transpose in front of a product. The result is a weight of the same name.
 Graph foldWeights(const Graph& graph);
