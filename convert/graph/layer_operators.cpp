@@ -82,11 +82,16 @@ struct Windows {
     require(room >= 0, "a window spans {} along axis {}; expected at most the padded length, {}",
             span(axis), axis + 2, length + padding(axis));
     const int64_t last = room / stride;
-    return roundsUp && last * stride >= length + pads[axis] ? last : last + 1;
+    const bool isLastEmpty = roundsUp && last * stride >= length + pads[axis];
+    require(!isLastEmpty || !refusesEmpty,
+            "the last window along axis {} starts at {}; expected one within the length, {}",
+            axis + 2, last * stride, length);
+    return isLastEmpty ? last : last + 1;
   }
 
   Lengths kernel, strides, dilations, pads;
   std::string same;
+  bool refusesEmpty = false;
 };
 
 void linearRule(Call& call) {
@@ -146,8 +151,9 @@ void convTransposeRule(Call& call) {
 void poolRule(Call& call) {
   Lengths dims = imageOf(call);
   call.flag("counts_pads");
-  Windows(call, call.integers("kernel", dims.size() - 2, 1))
-      .slideOver(dims, call.flag("ceil"), call);
+  Windows windows(call, call.integers("kernel", dims.size() - 2, 1));
+  windows.refusesEmpty = call.flag("refuses_empty");
+  windows.slideOver(dims, call.flag("ceil"), call);
   call.gives(DType::Float32, dims);
 }
 
@@ -201,6 +207,7 @@ void batchNormRule(Call& call) {
   const double momentum = call.number("momentum", 0.9);
   require(momentum >= 0 && momentum <= 1, "the momentum is {}; expected 0 to 1", momentum);
   call.flag("tests_on_batch");
+  call.flag("frozen");
   call.gives(DType::Float32, dims);
 }
 
