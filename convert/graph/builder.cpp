@@ -220,7 +220,11 @@ Values Builder::integers(const Lengths& values) {
   return all;
 }
 
-void Builder::setName(std::string name) { state_->name = std::move(name); }
+void Builder::setName(std::string name) {
+  constexpr size_t kLongest = 256;  // each node and value has a copy
+  name.resize(std::min(name.size(), kLongest));
+  state_->name = std::move(name);
+}
 
 Value Builder::add(const std::string& op, Values inputs, Attributes attributes) {
   return addAll(op, std::move(inputs), std::move(attributes)).front();

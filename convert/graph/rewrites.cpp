@@ -70,12 +70,13 @@ class WeightFolder {
     block.nodes = std::move(others);
   }
 
-  /// It gives each value of its input `place` at most one place, and of the same importance.
+  /// Training the result is then as good as training the weight, which is input `place`. That is
+  /// not so for a mask, or for a gather that repeats values.
   static bool onlyMovesOrScales(const Node& node, size_t place, const Value& weight) {
     static const std::set<std::string> kMoves = {"reshape",   "flatten",   "squeeze",
                                                  "unsqueeze", "transpose", "slice"};
     if (node.op == "multiply" || (node.op == "divide" && place == 0)) {
-      return weight->data && node.outputs[0]->dims == weight->dims;
+      return weight->data && knownNumber(node.inputs[1 - place]).value_or(0) != 0;
     }
     if (node.op != "gather") return kMoves.contains(node.op);
     std::set<int64_t> ids;

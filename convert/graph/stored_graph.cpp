@@ -1,6 +1,7 @@
 #include "convert/graph/stored_graph.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <unordered_map>
 
@@ -68,6 +69,8 @@ Value loaded(const stored::Value& from) {
   if (from.has_weight()) {
     require(value.type == DType::Float32, "the weight '{}' does not hold floats", value.name);
     const stored::Weight& weight = from.weight();
+    require(std::isfinite(weight.learning_rate() + weight.initial_mean() + weight.initial_std()),
+            "the weight '{}' has a setting that is not finite", value.name);
     value.weight = {weight.is_trained(), weight.learning_rate(), weight.initial_mean(),
                     weight.initial_std()};
   } else {
@@ -149,6 +152,8 @@ class Reader {
     for (const stored::Shape& dims : from.example_dims()) graph.exampleDims.push_back(loaded(dims));
     for (const stored::Output& output : from.outputs()) {
       graph.outputNames.push_back(output.name());
+      require(std::isfinite(output.loss_weight()), "the weight of the loss '{}' is not finite",
+              output.name());
       if (output.has_loss_weight()) graph.losses[output.name()] = output.loss_weight();
     }
     require(graph.exampleDims.size() == graph.body.inputs.size() &&
@@ -191,6 +196,8 @@ class Reader {
   Block read(const stored::Block& from, int depth) {
     require(depth <= kDeepestBlock, "blocks are nested deeper than the limit of {}", kDeepestBlock);
     Block block{made(from.inputs()), {}, used(from.outputs())};
+    require((nodes_ += from.nodes_size()) <= kMostNodes, "it has more than the limit of {} nodes",
+            kMostNodes);
     for (const stored::Node& entry : from.nodes()) {
       Node node{entry.op(), used(entry.inputs()), {}, {}, made(entry.outputs()), entry.name()};
       for (const stored::Attribute& attribute : entry.attributes()) {
@@ -207,6 +214,7 @@ class Reader {
 
   Values values_;
   std::vector<bool> isMade_;
+  int64_t nodes_ = 0;
 };
 
 }  // namespace
