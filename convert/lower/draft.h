@@ -61,8 +61,8 @@ class Draft {
   std::string parameterOf(const Place& place, const Lengths& dims = {});
   /// The same, for running statistics.
   std::string statisticOf(const Place& place);
-  /// Whether the place is a data layer of ids, which has that range or can still be given it.
-  bool settleRange(const Place& ids, int64_t range);
+  /// Gives the ids of a data layer that range, unless they have one.
+  void settleRange(const Place& ids, int64_t range);
 
   /// These two are for a place that is not stored.
   const ValueShape& shapeOf(const Place& place) const;
@@ -94,6 +94,7 @@ class Draft {
   Place addNamed(LayerConfig layer, Lengths dims);
   void addInput(const Value& input);
   void addOutput(const std::string& name, const Value& value);
+  void addCost(Place loss, double weight);
   ParameterConfig& declare(const Value& stored, const std::string& wish);
   ParameterConfig& declarationOf(const Value& stored);
 

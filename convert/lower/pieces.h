@@ -15,6 +15,8 @@ Place numberLike(const Place& like, double value);
 std::optional<double> numberIn(const Place& place);
 /// Input `index` of the node, or null if it has none.
 Value inputOf(const Node& node, size_t index);
+Places operandsOf(const Draft& draft, const Node& node);
+const Lengths& outputDims(const Node& node);
 
 /// A layer of the type "tensor_" + `type`, yet to be added.
 LayerConfig tensorLayer(Draft& draft, const std::string& type, const Places& inputs,

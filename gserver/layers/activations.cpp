@@ -54,6 +54,31 @@ LayerPtr longActivation(const char* name, Expr (*value)(E z), Expr (*gradient)(E
 Expr gelu(E z) { return z * normalBelow(z); }
 Expr tanhGelu(E z) { return z * roughlyNormalBelow(z); }
 
+/// Near 0 the distribution function would cancel, so there it is the Taylor series.
+Expr erf(E z) {
+  const Expr square = z * z;
+  const Expr series = (square * 0.1128379167F + -0.3761263890F) * square + 1.1283791671F;
+  return ifPositive(abs(z) - 0.125F, normalBelow(z * 1.4142135624F) * 2 + -1, z * series);
+}
+
+Expr erfGradient(E z, E /*y*/, E g) { return g * 1.1283791671F * exp(-(z * z)); }
+
+Expr logistic(E z) { return 1 / (1 + exp(-z)); }
+
+/// tanh(ln(1 + e^z)), which is a ratio of polynomials in e^z.
+Expr tanhOfSoftplus(E z) {
+  const Expr e = exp(min(z, 20));
+  return e * (e + 2) / (e * (e + 2) + 2);
+}
+
+Expr mish(E z) { return z * tanhOfSoftplus(z); }
+
+Expr mishGradient(E z, E /*y*/, E g) {
+  return g * (z * logistic(z) * (1 - square(tanhOfSoftplus(z))) + tanhOfSoftplus(z));
+}
+
+Expr hardSigmoid(E z) { return clamp(z * (1.F / 6) + 0.5F, 0, 1); }
+
 Registry<LayerPtr> allActivations() {
   Registry<LayerPtr> all("activation");
   const auto add = [&](const char* name, Expr (*value)(E z), Expr (*gradient)(E z, E y, E g)) {
@@ -76,6 +101,14 @@ Registry<LayerPtr> allActivations() {
                      [](E, E y, E g) { return ifPositive(y, g, 0); });
   add("brelu",       [](E z) { return clamp(z, 0, 24); },
                      [](E, E y, E g) { return ifPositive(min(y, 24 - y), g, 0); });
+  add("relu6",       [](E z) { return clamp(z, 0, 6); },
+                     [](E, E y, E g) { return ifPositive(min(y, 6 - y), g, 0); });
+  add("silu",        [](E z) { return z / (1 + exp(-z)); },
+                     [](E z, E y, E g) { return g * (logistic(z) * (1 - y) + y); });
+  add("hard_swish",  [](E z) { return z * hardSigmoid(z); },
+                     [](E z, E, E g) {
+                       return g * (hardSigmoid(z) + ifPositive(3 - abs(z), z * (1.F / 6), 0));
+                     });
   add("softrelu",    [](E z) { return log(1 + exp(clamp(z, -40, 40))); },
                      [](E, E y, E g) { return g * (1 - exp(-y)); });
   add("abs",         [](E z) { return abs(z); },
@@ -93,6 +126,8 @@ Registry<LayerPtr> allActivations() {
   // clang-format on
   all.add("gelu", longActivation("gelu", gelu, geluGradient));
   all.add("gelu_tanh", longActivation("gelu_tanh", tanhGelu, tanhGeluGradient));
+  all.add("erf", longActivation("erf", erf, erfGradient));
+  all.add("mish", longActivation("mish", mish, mishGradient));
   all.add("linear", nullptr);
   all.add("softmax", std::make_shared<Softmax>());
   all.add("sequence_softmax", std::make_shared<SequenceSoftmax>());

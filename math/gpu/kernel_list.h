@@ -5,6 +5,7 @@
 #include "math/gpu/commands.h"
 #include "math/gpu/device_kernels.h"
 #include "math/gpu/map_kernels.h"
+#include "math/kernels/along_axis.h"
 #include "math/kernels/attention.h"
 #include "math/kernels/crf.h"
 #include "math/kernels/ctc.h"
@@ -41,6 +42,7 @@ using AllKernels = KernelList<
     CopyWords<uint8_t>, CopyWords<uint32_t>, CheckIds, FillUniform, Reframe, Pool, PoolBackward,
         ConvolvePlainly,
     MapElements, MapAndReduce, JoinPieces,
+    SumTaps, RunningSums<float, double>, RunningSums<int64_t, uint64_t>,
     Attend, AttendBackward,
     ScaleTransitions, CrfForward, CrfBackward, CrfWeightGradient,
     AlignLabels,

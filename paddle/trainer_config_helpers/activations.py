@@ -4,17 +4,22 @@ __all__ = [
     "AbsActivation",
     "BReluActivation",
     "BaseActivation",
+    "ErfActivation",
     "ExpActivation",
     "GeluActivation",
     "GeluTanhActivation",
+    "HardSwishActivation",
     "IdentityActivation",
     "LinearActivation",
     "LogActivation",
+    "MishActivation",
     "ReciprocalActivation",
+    "Relu6Activation",
     "ReluActivation",
     "STanhActivation",
     "SequenceSoftmaxActivation",
     "SigmoidActivation",
+    "SiluActivation",
     "SoftReluActivation",
     "SoftSignActivation",
     "SoftmaxActivation",
@@ -98,6 +103,36 @@ class GeluTanhActivation(_BuiltIn):
     """GELU as GPT-2 approximates it: x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2"""
 
     name = "gelu_tanh"
+
+
+class Relu6Activation(_BuiltIn):
+    """x, held between 0 and 6"""
+
+    name = "relu6"
+
+
+class SiluActivation(_BuiltIn):
+    """x / (1 + exp(-x))"""
+
+    name = "silu"
+
+
+class HardSwishActivation(_BuiltIn):
+    """x * (x + 3) / 6, with the second factor held between 0 and 1"""
+
+    name = "hard_swish"
+
+
+class MishActivation(_BuiltIn):
+    """x * tanh(ln(1 + exp(x)))"""
+
+    name = "mish"
+
+
+class ErfActivation(_BuiltIn):
+    """The error function."""
+
+    name = "erf"
 
 
 class AbsActivation(_BuiltIn):

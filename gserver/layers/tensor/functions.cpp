@@ -17,6 +17,7 @@ Expr ifLarger(E a, E b, E g) { return g * (equal(a, b) * 0.5F + greater(a, b)); 
 Expr ifTrue(E test, E then, E otherwise) { return ifPositive(abs(test), then, otherwise); }
 /// `value`, unless `other` is a NaN: Max and Min hand on only that of their first operand.
 Expr orNan(E value, E other) { return ifPositive(equal(other, other), value, other); }
+Expr belowZero(E x) { return exp(min(x, 0)) - 1; }
 Exprs noGradients(X x, E /*y*/, E /*g*/) {
   Exprs zeros(x.size(), Expr(0));
   return zeros;
@@ -82,6 +83,10 @@ Registry<TensorFunction> allFunctions() {
             [](X x, E, E g) { return Exprs{ifLarger(x[1], x[0], g), ifLarger(x[0], x[1], g)}; });
   table.add("leaky_relu", 2, {}, [](X x) { return ifPositive(x[0], x[0], x[0] * x[1]); },
             [](X x, E, E g) { return Exprs{ifPositive(x[0], g, g * x[1]), g * min(x[0], 0)}; });
+  table.add("elu", 2, {}, [](X x) { return ifPositive(x[0], x[0], x[1] * belowZero(x[0])); },
+            [](X x, E y, E g) {
+              return Exprs{ifPositive(x[0], g, g * (y + x[1])), g * belowZero(x[0])};
+            });
   table.add("broadcast", 2, I::First, [](X x) { return x[0]; },
             [](X, E, E g) { return Exprs{g, 0}; });
 

@@ -8,12 +8,6 @@ namespace {
 
 using Kind = ValueShape::Kind;
 
-int onlyAxis(const Inference& layer) {
-  const auto& axes = layer.config.tensor().axes();
-  require(axes.size() == 1, "it has {} axes; expected one", axes.size());
-  return axes[0];
-}
-
 class Reshape final : public TensorLayer<NoMemo> {
  public:
   explicit Reshape(const Inference& layer) : TensorLayer(layer) {
@@ -129,6 +123,45 @@ class Slice final : public ViewCopy {
   StridedView viewOf(const Tensor& input) const override { return slicedView(input, slices_); }
 
   std::vector<AxisSlice> slices_;
+};
+
+/// The memo is the shapes of the input and the output.
+class Expand final : public TensorLayer<std::pair<Shape, Shape>> {
+ public:
+  explicit Expand(const Inference& layer)
+      : TensorLayer(layer),
+        wanted_(layer.config.tensor().dims().begin(), layer.config.tensor().dims().end()) {
+    fittedTo(std::max<int64_t>(productOf(wanted_), 0), wanted_);
+    const Lengths& giver = form_.inputs().back().dims;
+    const auto free = std::ranges::find(giver, kFreeLength);
+    freeAxis_ = static_cast<int>(free - giver.begin());
+    require(free != giver.end() || std::ranges::count(wanted_, kFreeLength) == 0,
+            "tensor.dims has a -1; expected one in the dims of its last input too");
+    const Lengths output = broadcastLengths({form_.inputs().front().dims, wanted_});
+    form_.setOutput(output, form_.inputs().front().shape.kind, form_.firstAlignedWith(output));
+  }
+
+  std::pair<Shape, Shape> forward(Forward& call) const override {
+    const Tensor input = form_.read(call, 0);
+    Lengths wanted = wanted_;
+    if (const auto free = std::ranges::find(wanted, kFreeLength); free != wanted.end()) {
+      *free = form_.read(call, static_cast<int>(call.operands.size()) - 1).shape()[freeAxis_];
+    }
+    const Shape shape = shapeOfTensor(broadcastLengths({lengthsOf(input.shape()), wanted}));
+    form_.write(call, packedCopy(broadcastView(input, shape)));
+    return {input.shape(), shape};
+  }
+
+  void backward(const std::pair<Shape, Shape>& shapes, Backward& call) const override {
+    if (!call.wants(0)) return;
+    const auto& [own, whole] = shapes;
+    copy(reducedTo(own, reshapedWhole(call.outputGradient, whole), AxisReduction::Sum),
+         gradientIn(own, call, 0));
+  }
+
+ private:
+  Lengths wanted_;
+  int freeAxis_;  // of the last input
 };
 
 /// The memo is the shapes of the parts, and then of the whole.
@@ -252,6 +285,13 @@ const bool kSlice = registerTensorLayer<Slice>({
     .name = "tensor_slice",
     .help = "Along each of `tensor.axes`, what Python's `start:end:step` takes, from "
             "`tensor.starts`, `tensor.ends` and `tensor.steps` (1).",
+});
+
+const bool kExpand = registerTensorLayer<Expand>({
+    .name = "tensor_expand",
+    .help = "The input, broadcast with the shape `tensor.dims`. A -1 there is the length that the "
+            "-1 of the last input has, so a second input can give the batch's size.",
+    .mostInputs = 2,
 });
 
 const bool kConcat = registerTensorLayer<Concatenation>({

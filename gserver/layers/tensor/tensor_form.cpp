@@ -150,6 +150,12 @@ void TensorForm::write(Forward& call, const Tensor& result) const {
   call.output = leader.with(call.output.value);
 }
 
+int onlyAxis(const Inference& layer) {
+  const auto& axes = layer.config.tensor().axes();
+  require(axes.size() == 1, "it has {} axes; expected one", axes.size());
+  return axes[0];
+}
+
 Target gradientIn(const Shape& shape, Backward& call, int operand) {
   const Target whole = call.gradient(operand);
   return whole ? Target(whole.tensor.reshaped(shape), whole.write) : whole;

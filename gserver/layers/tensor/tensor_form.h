@@ -52,6 +52,9 @@ class TensorForm {
   int leader_ = -1;  // the input whose sequences the output has
 };
 
+/// An Error unless `tensor.axes` has just one.
+int onlyAxis(const Inference& layer);
+
 /// Where to put an operand's gradient, in the shape that it was read in.
 Target gradientIn(const Shape& shape, Backward& call, int operand);
 

@@ -68,6 +68,18 @@ std::vector<LayerCase> tensorCases() {
                          R"(layers { type: "embedding" size: 2 })"},
       {"tensor_argmax", ab + layer("reduce", a, R"(function: "argmax" axes: 2)") +
                             R"(layers { type: "embedding" size: 2 })"},
+      {"tensor_expand", abc + layer("expand", c, "dims: [2, -1, 3, 4]")},
+      {"tensor_expand_for_batch", ab + layer("expand", weight("1, 2") + a, "dims: [-1, 3, 2]")},
+      {"tensor_softmax_inside", ab + layer("softmax", a, "axes: 1")},
+      {"tensor_log_softmax", ab + layer("softmax", a, R"(function: "log_softmax" axes: 2)")},
+      {"tensor_cumsum", ab + layer("cumsum", a, "axes: 1")},
+      {"tensor_top_k", ab + layer("top_k", named("places", a), "axes: 1 dims: 2") +
+                           layer("gather_elements", b + read("places", "-1, 2, 4"), "axes: 1")},
+      {"tensor_conv",
+       ab + layer("conv", a + weight("3, 1, 2") + " num_filters: 3", "steps: 1 dims: 2")},
+      {"tensor_conv_transposed",
+       ab + layer("conv", read("a", "-1, 2, 2, 1, 3") + weight("2, 3, 2, 1, 2") + " num_filters: 3",
+                  R"(function: "conv_transpose" steps: [1, 1, 2] dims: [2, 1, 1])")},
       {"tensor_power", positive + function("power", a + c)},
       {"tensor_divide", positive + function("divide", a + c)},
       {"tensor_clip", ab + function("clip", a, "values: [-0.5, 0.5]")},
@@ -80,10 +92,21 @@ std::vector<LayerCase> tensorCases() {
   }
   cases.push_back({"tensor_sum_of_ends",
                    ab + layer("reduce", a, R"(function: "sum" axes: [0, 2] keep_dims: true)")});
+  for (const char* name : {"constant", "reflect", "edge", "wrap"}) {
+    const std::string options =
+        fmt::format(R"(function: "{}" axes: [1, 2] starts: [2, 0] ends: [1, 5])", name);
+    cases.push_back({fmt::format("tensor_pad_{}", name), ab + layer("pad", a, options)});
+  }
+  for (const char* name : {"nearest", "linear", "cubic"}) {
+    const std::string options = fmt::format(
+        R"(function: "{}" axes: [1, 2] dims: [5, 3] values: [0.6, -0.2, 1.3, 0])", name);
+    cases.push_back({fmt::format("tensor_resize_{}", name), ab + layer("resize", a, options)});
+  }
   for (const char* name : {"negative", "softplus", "sin", "cos"}) {
     cases.push_back({fmt::format("tensor_{}", name), ab + function(name, a)});
   }
-  for (const char* name : {"add", "subtract", "multiply", "maximum", "minimum", "leaky_relu"}) {
+  for (const char* name :
+       {"add", "subtract", "multiply", "maximum", "minimum", "leaky_relu", "elu"}) {
     cases.push_back({fmt::format("tensor_{}", name), abc + function(name, named("one", a + b)) +
                                                          function(name, named("two", c + a)) +
                                                          outputs});
