@@ -78,7 +78,8 @@ Place lowerBatchNorm(Draft& draft, const Node& node) {
     return affine(draft, apply(draft, "divide", {centred, deviation}), operand(1), operand(2));
   }
   const Place x = inRows(draft, given, 1);
-  LayerConfig layer = ordinaryLayer("batch_norm", {x, x, x});
+  const bool isFrozen = node.attributes.flag("frozen");
+  LayerConfig layer = ordinaryLayer(isFrozen ? "frozen_batch_norm" : "batch_norm", {x, x, x});
   layer.mutable_inputs(1)->set_input_parameter_name(mean);
   layer.mutable_inputs(2)->set_input_parameter_name(variance);
   const ValueShape& shape = draft.shapeOf(x);
