@@ -32,13 +32,19 @@ Graph rebuildWith(const Graph& graph, std::map<Value, Value> known) {
   return replayed(graph, builder, std::move(known));
 }
 
+int64_t freeLengthsOf(const Value& value) {
+  return value ? std::ranges::count(value->dims, kFreeLength) : 0;
+}
+
+/// A branch or a loop may leave one length to the data, and the nodes after it hand that on.
 void requireKnownLengths(const Block& block) {
   for (const Node& node : block.nodes) {
     for (const Block& inner : node.blocks) requireKnownLengths(inner);
+    const bool mayBeFree = !node.blocks.empty() || std::ranges::any_of(node.inputs, freeLengthsOf);
     for (const Value& output : node.outputs) {
-      require(std::ranges::count(output->dims, kFreeLength) == 0,
+      require(freeLengthsOf(output) <= (mayBeFree ? 1 : 0),
               "node '{}', {}: its shape, {}, depends on the values of the inputs; expected one "
-              "that their shapes decide",
+              "that their shapes decide, but for one length that a branch or a loop decides",
               node.name, node.op, textOfLengths(output->dims));
     }
   }

@@ -11,8 +11,8 @@ Graph rebuild(const Graph& graph);
 /// transpose in front of a product. The result is a weight of the same name.
 Graph foldWeights(const Graph& graph);
 
-/// The graph for inputs of these shapes, which have no free length. In the result no length is
-/// free, and only the blocks that depend on data remain. Its weights are those of `graph`.
+/// The graph for inputs of these shapes, which have no free length. Only the blocks that depend on
+/// data remain, and only they leave a length free. Its weights are those of `graph`.
 Graph specialize(const Graph& graph, const std::vector<Lengths>& inputDims);
 
 }  // namespace paddle::convert

@@ -300,10 +300,16 @@ TEST_F(GraphBuilder, ALoopThatDataEndsRemains) {
     return Step{isPositive(next), {next}, {next}};
   });
   Graph graph = giving(results);
+  graph = specialize(graph, {{4}});
+  EXPECT_THAT(opsOf(graph.body), ElementsAre("loop"));
+  EXPECT_THAT(graph.body.outputs[1]->dims, ElementsAre(kFree, 4));
+}
+
+TEST_F(GraphBuilder, OnlyBlocksLeaveALengthToTheData) {
+  const Value x = input({kFree});
+  const Value end = b.add("argmax", {x}, {{"axis", int64_t{0}}});
+  const Graph graph = giving({b.add("slice", {x, nullptr, end}, {{"axis", int64_t{0}}})});
   EXPECT_THAT([&] { specialize(graph, {{4}}); }, failsWith("depends on the values"));
-  graph.body.outputs.pop_back();
-  graph.outputNames.pop_back();
-  EXPECT_THAT(opsOf(specialize(graph, {{4}}).body), ElementsAre("loop"));
 }
 
 TEST_F(GraphBuilder, RefusesWhatIsPastItsLimits) {

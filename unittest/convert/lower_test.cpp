@@ -503,6 +503,114 @@ TEST_F(Lower, AValueWithOtherReadersKeepsItsActivationApart) {
   });
 }
 
+Value isBelow(Builder& b, const Value& x, double limit) {
+  return b.add("less", {b.add("sum", {x}), b.number(limit)});
+}
+
+Tensor rowsOf(const Floats& values, int64_t width) {
+  return Tensor::of(values).reshaped({std::ssize(values) / width, width});
+}
+
+TEST_F(Lower, ABranchFollowsTheData) {
+  const Function function = [](Builder& b, const Values& x) {
+    const Values chosen = b.addIf(
+        isBelow(b, x[0], 0),
+        [&] {
+          return Values{b.add("relu", x), b.integer(7), b.number(5)};
+        },
+        [&] {
+          const Values inner = b.addIf(
+              isBelow(b, x[0], 10), [&] { return x; }, [&] { return Values{b.add("sqrt", x)}; });
+          return Values{inner[0], b.length(x[0], 0), b.add("max", x)};
+        });
+    const Value factor = b.add("cast", {chosen[1]}, {{"to", "float32"}});
+    return b.add("add", {b.add("multiply", {chosen[0], factor}), chosen[2]});
+  };
+  for (const Floats& x : {Floats{1, -4, 0}, Floats{1, 4, 0}, Floats{1, 4, 9}}) {
+    expectAsEvaluated({rowsOf(x, 1)}, function);
+  }
+}
+
+/// Adds the step's number to x while their sum is below 20. Gives what it carries and stacks.
+Values counted(Builder& b, const Value& x, const Value& count) {
+  return b.addLoop(count, isBelow(b, x, 20), {x, b.integer(0)},
+                   [&](const Value& index, const Values& carried) {
+                     const Value step = b.add("cast", {index}, {{"to", "float32"}});
+                     const Value next = b.add("add", {b.add("relu", {carried[0]}), step});
+                     const Value steps = b.add("add", {carried[1], b.integer(1)});
+                     return Builder::Step{isBelow(b, next, 20), {next, steps}, {}};
+                   });
+}
+
+TEST_F(Lower, ALoopEndsAtItsCountOrItsCondition) {
+  const auto sum = [](Builder& b, const Values& results) {
+    return b.add("add", {results[0], b.add("cast", {results[1]}, {{"to", "float32"}})});
+  };
+  for (const Floats& x : {Floats{-1, 2, 3, 4}, Floats{9, 9, 9, 9}}) {
+    for (const int64_t count : {int64_t{2}, INT64_MAX}) {
+      expectAsEvaluated({rowsOf(x, 2)}, [&](Builder& b, const Values& in) {
+        return sum(b, counted(b, in[0], b.integer(count)));
+      });
+    }
+    expectAsEvaluated({rowsOf(x, 2), ids({}, 3, 3)}, [&](Builder& b, const Values& in) {
+      return sum(b, counted(b, in[0], in[1]));
+    });
+  }
+}
+
+TEST_F(Lower, ALongLoopStacksItsSteps) {
+  const Tensor x = floats({3, 2});
+  const Graph graph = graphOf({x}, [](Builder& b, const Values& in) {
+    return b.addLoop(b.integer(300), nullptr, in, [&](const Value&, const Values& carried) {
+      return Builder::Step{nullptr, {b.add("negative", carried)}, carried};
+    })[1];
+  });
+  EXPECT_THAT(layersOf(lower(graph)), ::testing::Contains("tensor_while"));
+  expectGives(graph, {x}, tabulated({300, 3, 2}, [&](const Lengths& at) {
+                return *valueAt(x, {at[1], at[2]}) * (at[0] % 2 == 0 ? 1 : -1);
+              }));
+}
+
+TEST_F(Lower, TheDataMayDecideOneLength) {
+  const Function function = [](Builder& b, const Values& x) {
+    const Value none = b.constant(Tensor::empty(cpu(), {0, 2}));
+    const Values results =
+        b.addLoop(nullptr, b.boolean(true), {x[0], none}, [&](const Value&, const Values& carried) {
+          const Value next = b.add("add", {carried[0], carried[0]});
+          const Value grown = b.add("concat", {carried[1], next}, onAxis(0));
+          return Builder::Step{isBelow(b, next, 10), {next, grown}, {b.add("sum", {next})}};
+        });
+    return b.add("add", {results[1], b.add("unsqueeze", {results[2]}, {{"axes", Lengths{1}}})});
+  };
+  const Tensor x = rowsOf({1, 2}, 2);
+  expectGives(graphOf({x}, function), {x}, {8, 10, 16, 20});
+}
+
+TEST_F(Lower, ARecurrentLayerGivesItsStepsAndItsLastState) {
+  const Tensors inputs = {floats({3, 4, 1}), floats({3, 1}), Tensor::of(Lengths{4, 0, 2})};
+  const auto graphFor = [&](size_t output) {
+    return graphOf(inputs, [&](Builder& b, const Values& x) {
+      const Values operands = {b.add("transpose", {x[0]}, {{"axes", Lengths{1, 0, 2}}}),
+                               b.weight("w", {1, 1}, rowsOf({0.5F}, 1)),
+                               b.weight("b", {1}, Tensor::of(Floats{0.25F})),
+                               x[1],
+                               nullptr,
+                               x[2]};
+      return b.addAll("recurrent", operands, {{"reversed", int64_t{1}}})[output];
+    });
+  };
+  Floats steps(12);
+  Floats last = floatsOf(inputs[1]);
+  for (int64_t sample = 0; sample < 3; ++sample) {
+    for (int64_t step = inputs[2].host<int64_t>()[sample] - 1; step >= 0; --step) {
+      steps[step * 3 + sample] = last[sample] =
+          std::tanh(*valueAt(inputs[0], {sample, step, 0}) + 0.5F * last[sample] + 0.25F);
+    }
+  }
+  expectGives(graphFor(0), inputs, steps);
+  expectGives(graphFor(1), inputs, last);
+}
+
 TEST_F(Lower, EachOutputHasAPortOfItsOwn) {
   Builder b;
   const Value x = b.input("x", DType::Float32, {kFreeLength}, {3});
