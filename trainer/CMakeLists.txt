@@ -1,4 +1,4 @@
-paddle_folder(trainer LIBRARIES gflags EXCLUDE "/main\\.cpp$")
+paddle_folder(trainer LIBRARIES gflags LibArchive::LibArchive EXCLUDE "/main\\.cpp$")
 set_source_files_properties(version.cpp PROPERTIES
                             COMPILE_DEFINITIONS PADDLE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(native_host.cpp PROPERTIES

@@ -10,6 +10,7 @@
 #include "parameter/state_file.h"
 #include "proto/trainer_config.pb.h"
 #include "trainer/cluster/team.h"
+#include "trainer/imported_graph.h"
 #include "trainer/pass_folder.h"
 #include "trainer/threshold.h"
 #include "trainer/training_flags.h"
@@ -24,7 +25,7 @@ namespace {
 
 bool isReserved(const std::string& name) {
   return name == kDoneFile || name == kConfigNameFile || name == kStateFile ||
-         name == kFittedFile || name == kThresholdFile;
+         name == kFittedFile || name == kThresholdFile || name == kGraphFile;
 }
 
 /// A checkpoint beyond the start. Those of the first passes may have been deleted.
@@ -94,6 +95,7 @@ void Checkpoints::copyConfigs(const ConfigFile& file) {
     }
   }
   fixedFiles_[kConfigNameFile] = file.nameOfCopy();
+  if (file.config().has_imported_graph()) fixedFiles_[kGraphFile] = graphFileOf(file.config());
 }
 
 void Checkpoints::checkNames() const {

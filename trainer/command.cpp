@@ -13,6 +13,7 @@
 #include "trainer/cluster/cluster_flags.h"
 #include "trainer/cluster/launch.h"
 #include "trainer/console.h"
+#include "trainer/convert_command.h"
 #include "trainer/diagram.h"
 #include "trainer/dump_config.h"
 #include "trainer/export_vectors.h"
@@ -74,6 +75,9 @@ std::vector<Subcommand> subcommands(const Host& host, Console& console) {
       {"evaluate", " --model=MODEL --input=FILES [FLAGS]",
        "Print a model's cost and evaluators on labelled files", describeEvaluateFlags(),
        [&](Words words) { return print(runEvaluate(words, host)); }},
+      {"convert", " --model=FILE --output=FILE [FLAGS]",
+       "Import a Caffe, ONNX or TorchScript model, write one as Python, or export to ONNX",
+       describeConvertFlags(), [&](Words words) { return print(runConvert(words, host)); }},
       {"dump_config", " CONFIG [ARGUMENTS] [--whole | --binary]",
        "Print a config's network, with all sizes and parameters filled in",
        "\n"

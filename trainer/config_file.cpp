@@ -6,8 +6,10 @@
 
 #include "gserver/dataproviders/columns/columns.h"
 #include "gserver/machines/model_builder.h"
+#include "gserver/machines/ports.h"
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
+#include "trainer/imported_graph.h"
 #include "trainer/slot_wiring.h"
 #include "utils/error.h"
 #include "utils/files.h"
@@ -69,6 +71,9 @@ ConfigFile::ConfigFile(std::string path, const std::string& arguments, DataUse u
   } else {
     complete(use, host, chooseFit);
   }
+  if (!config_->has_imported_graph() && !outputPorts(config_->model_config()).empty()) {
+    adoptImportedGraph(fitOptions(chooseFit).model, *config_);
+  }
   if (!usesColumns(config_->data_config())) return;
   connectColumns(fitOptions(chooseFit).maxBadRows);
   if (use != DataUse::Both) return;
@@ -88,6 +93,10 @@ ConfigFile::Kind ConfigFile::read() {
   content_ = readConfigText(path_);
   if (isTextConfig(path_, content_)) {
     *config_ = parser_.parse(content_);
+    if (config_->has_imported_graph()) {
+      warnOnce(placeOf("imported_graph") + ": imported_graph is ignored: only a model can hold it");
+      config_->clear_imported_graph();
+    }
     return Kind::Text;
   }
   if (!isBinary(path_, content_)) return Kind::Python;
@@ -105,6 +114,7 @@ void ConfigFile::readFromModel() {
   printer.SetHideUnknownFields(true);
   TrainerConfig copy = *config_;
   if (copy.has_data_config()) copy.mutable_data_config()->clear_fitted();  // a file of its own
+  copy.clear_imported_graph();                                             // so is this
   printer.PrintToString(copy, &content_);
 }
 

@@ -38,7 +38,11 @@ std::string dumpConfig(std::span<const std::string> words, const Host& host) {
 
   const ConfigFile file(operands[0], arguments, DataUse::None, host);
   file.warnIfIgnored(arguments);
-  if (flags.contains("--whole")) return asText(file.config());
+  if (flags.contains("--whole")) {
+    TrainerConfig whole = file.config();
+    whole.clear_imported_graph();
+    return asText(whole);
+  }
   const ModelConfig& model = file.config().model_config();
   return flags.contains("--binary") ? model.SerializeAsString() : asText(model);
 }

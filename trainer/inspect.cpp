@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "gserver/machines/ports.h"
 #include "gserver/machines/sub_models.h"
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
@@ -90,6 +91,10 @@ std::string endsOf(const ModelConfig& model) {
     const std::string owner = part.name() == kRootModel ? "" : " of " + printable(part.name());
     text += fmt::format("Inputs{0}: {1}\nOutputs{0}: {2}\n", owner,
                         listOf(part.input_layer_names()), listOf(part.output_layer_names()));
+  }
+  for (const LayerConfig& layer : model.layers()) {
+    if (!layer.has_port()) continue;
+    text += fmt::format("Port of {}: {}\n", printable(layer.name()), printable(describePort(layer)));
   }
   return text;
 }

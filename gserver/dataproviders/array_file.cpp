@@ -56,10 +56,13 @@ const std::byte* StoredArray::row(int64_t sample) const {
 ArrayFile::ArrayFile(const std::filesystem::path& path)
     : ArrayFile(path.string(), ByteStream(path)) {}
 
-ArrayFile::ArrayFile(std::string name, ByteStream stream)
+ArrayFile::ArrayFile(std::string name, ByteStream stream, Rank rank)
     : name_(std::move(name)),
       stream_(std::move(stream)),
-      header_(inContext(name_, [this] { return readArrayHeader(stream_); })) {}
+      header_(inContext(name_, [this] { return readArrayHeader(stream_); })) {
+  require(rank == Rank::Any || shape().rank() > 0,
+          "{}: it holds a single number; expected an axis of samples", name_);
+}
 
 void ArrayFile::readSamples(std::span<std::byte> bytes) {
   if (!header_.isColumnMajor) return readValues(bytes);

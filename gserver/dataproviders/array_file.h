@@ -31,8 +31,10 @@ class StoredArray {
 /// An IDX or .npy file, plain or gzipped, of which only the header has been read.
 class ArrayFile {
  public:
+  enum class Rank { OneOrMore, Any };
+
   explicit ArrayFile(const std::filesystem::path& path);
-  ArrayFile(std::string name, ByteStream stream);
+  ArrayFile(std::string name, ByteStream stream, Rank rank = Rank::OneOrMore);
 
   const Shape& shape() const { return header_.shape; }
   const NumberType& type() const { return *header_.type; }

@@ -36,11 +36,10 @@ int64_t readUnsigned(ByteStream& stream, size_t bytes, std::endian order) {
 /// Refuses lengths that the file cannot hold, before anything multiplies or allocates by them.
 Shape checkedShape(const std::vector<int64_t>& lengths, const NumberType& type,
                    const ByteStream& stream) {
-  require(!lengths.empty(), "it holds a single number; expected an axis of samples");
   require(lengths.size() <= Shape::kMostAxes, "it has {} axes; the limit is {}", lengths.size(),
           Shape::kMostAxes);
   const std::string shape = fmt::format("[{}]", fmt::join(lengths, ", "));
-  require(lengths[0] > 0, "it holds no samples: its shape is {}", shape);
+  require(lengths.empty() || lengths[0] > 0, "it holds no samples: its shape is {}", shape);
   auto bytes = double(type.bytes);
   for (const int64_t length : lengths) bytes *= double(length);
   require(bytes > 0, "its samples hold no values: its shape is {}", shape);

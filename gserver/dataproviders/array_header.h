@@ -10,7 +10,7 @@ namespace paddle {
 
 /// How the values that follow the header of an IDX or .npy file are laid out.
 struct ArrayHeader {
-  Shape shape;  ///< at least one axis, and none empty
+  Shape shape;  ///< no axis is empty
   const NumberType* type = nullptr;
   bool isByteSwapped = false;
   bool isColumnMajor = false;

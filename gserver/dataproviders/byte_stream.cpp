@@ -81,7 +81,8 @@ std::string_view ByteStream::peek(size_t count) {
 }
 
 double ByteStream::shareRead() const {
-  return stored_->size == 0 ? 0 : std::min(1.0, double(stored_->position) / double(stored_->size));
+  if (!stored_ || stored_->size == 0) return 0;
+  return std::min(1.0, double(stored_->position) / double(stored_->size));
 }
 
 size_t ByteStream::readOn(std::span<std::byte> bytes) {

@@ -14,6 +14,9 @@ namespace paddle {
 class ByteStream {
  public:
   explicit ByteStream(const std::filesystem::path& path);
+  /// Of what is no file of its own, such as a member of an archive.
+  ByteStream(std::unique_ptr<std::streambuf> content, int64_t mostBytes)
+      : unpacked_(std::move(content)), mostBytes_(mostBytes) {}
 
   /// Fills `bytes`; returns how many were read, which is fewer only at the end.
   size_t read(std::span<std::byte> bytes);
@@ -30,7 +33,7 @@ class ByteStream {
   size_t readOn(std::span<std::byte> bytes);
 
   std::shared_ptr<Stored> stored_;
-  std::unique_ptr<std::streambuf> unpacked_;  ///< null unless it is gzipped
+  std::unique_ptr<std::streambuf> unpacked_;  ///< null for a plain file
   std::string peeked_;
   int64_t mostBytes_;
 };

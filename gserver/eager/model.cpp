@@ -97,8 +97,10 @@ void Model::save(const std::filesystem::path& path, const TrainerConfig& setting
 }
 
 void Model::saveConfig(const std::filesystem::path& path, const TrainerConfig& settings) const {
+  TrainerConfig config = configWith(settings);
+  config.clear_imported_graph();
   std::string text;
-  google::protobuf::TextFormat::PrintToString(configWith(settings), &text);
+  google::protobuf::TextFormat::PrintToString(config, &text);
   writeAtomically(path, [&](const std::filesystem::path& staging) { writeFile(staging, text); });
 }
 

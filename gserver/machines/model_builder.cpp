@@ -8,6 +8,7 @@
 #include "gserver/machines/layer_names.h"
 #include "gserver/machines/model_draft.h"
 #include "gserver/machines/network_types.h"
+#include "gserver/machines/ports.h"
 #include "gserver/machines/shorthands.h"
 #include "gserver/machines/wire_groups.h"
 
@@ -38,6 +39,10 @@ struct ModelBuilder::State : ModelDraft {
         layer, [&](const auto& name) -> auto& { return *entry(name).config; });
     Inference inferred = infer(layer, std::move(inputs));
     inferred.config.set_active_type(inferred.config.active_type());
+    if (layer.has_port()) {
+      require(!isInGroup(), "it has a port, but is inside group '{}'", current().name());
+      checkPort(inferred.config);
+    }
     parameters.bind(inferred);
     return inferred;
   }
@@ -199,6 +204,7 @@ ModelConfig ModelBuilder::finish() const {
   if (!hasSubNetworks) state_->fillDefaultEnds(root);
   *model.mutable_input_layer_names() = root.input_layer_names();
   *model.mutable_output_layer_names() = root.output_layer_names();
+  checkPortNames(model);
   return model;
 }
 

@@ -80,6 +80,10 @@ ModelConfig withFrames(ModelConfig model, const FrameShapes& frames) {
   };
   for (LayerConfig& layer : *model.mutable_layers()) {
     if (const auto found = byLayer.find(layer.name()); found != byLayer.end()) {
+      require(!layer.has_port(),
+              "input '{}' has a port, which fixes its shape; expected the model that paddle "
+              "convert makes with these --input_shapes",
+              layer.name());
       layer.set_size(found->second.size);
       layer.set_height(found->second.height);
       layer.set_width(found->second.width);

@@ -82,6 +82,7 @@ void warnOfUnreadFields(const LayerConfig& layer, const LayerType& type) {
                                 "width",
                                 "depth",
                                 "device",
+                                "port",
                                 "inputs",
                                 "bias_attr",
                                 "bias_parameter_name",

@@ -15,6 +15,7 @@
 #include "trainer/flags.h"
 #include "trainer/job.h"
 #include "trainer/pass_folder.h"
+#include "trainer/predict/port_job.h"
 #include "trainer/predict/predict_job.h"
 #include "trainer/report/run_files.h"
 #include "trainer/stop_signals.h"
@@ -236,13 +237,17 @@ class LoadedModel {
     Words words = wordsOf(flags);
     words.emplace_back("-");  // each call has its own input
     const FlagTurn turn;
-    job_.emplace(use_.emplace(words, predict::PredictJob::flagNames(), hostOf(parse)));
+    const auto& use = use_.emplace(words, predict::PredictJob::flagNames(), hostOf(parse));
+    predict::PortJob::suits(use) ? void(portJob_.emplace(use)) : void(job_.emplace(use));
     threads_ = threadCount();
   }
 
   bool readsColumns() const { return use_->readsColumns(); }
 
+  bool hasPorts() const { return portJob_.has_value(); }
+
   py::dict run(const py::list& files, const std::string& format) {
+    if (hasPorts()) return runPorts(wordsOf(files));
     std::vector<ResultColumn> columns;
     collect(wordsOf(files), format, columns);
     py::dict results;
@@ -251,6 +256,26 @@ class LoadedModel {
   }
 
  private:
+  py::dict runPorts(Words files) {
+    std::vector<predict::NamedArray> arrays;
+    {
+      const Computing computing(threads_);
+      const std::lock_guard lock(mutex_);
+      use_->setInputs(std::move(files), "");
+      arrays = portJob_->run();
+    }
+    py::dict results;
+    for (const auto& [name, values] : arrays) {
+      py::list shape;
+      for (int axis = 0; axis < values.shape().rank(); ++axis) shape.append(values.shape()[axis]);
+      const py::bytearray content(static_cast<const char*>(values.address()),
+                                  values.size() * paddle::bytesOf(values.type()));
+      results[textOf(name)] =
+          py::module_::import("numpy").attr("ndarray")(shape, predict::numPyTypeOf(values.type()), content);
+    }
+    return results;
+  }
+
   void collect(Words files, const std::string& format, std::vector<ResultColumn>& columns) {
     const Computing computing(threads_);
     const std::lock_guard lock(mutex_);
@@ -263,6 +288,7 @@ class LoadedModel {
 
   std::optional<predict::ModelUse> use_;
   std::optional<predict::PredictJob> job_;
+  std::optional<predict::PortJob> portJob_;  // in its place
   int threads_ = 1;
   std::mutex mutex_;
 };
@@ -442,6 +468,7 @@ void bindDrivers(py::module_& module) {
   py::class_<LoadedModel>(module, "LoadedModel")
       .def(py::init<const py::list&, const py::function&>())
       .def("reads_columns", &LoadedModel::readsColumns)
+      .def("has_ports", &LoadedModel::hasPorts)
       .def("predict", &LoadedModel::run);
   bindMachine(module);
 }

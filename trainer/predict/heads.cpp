@@ -5,6 +5,7 @@
 #include "gserver/dataproviders/columns/fitted.h"
 #include "gserver/layers/definition.h"
 #include "gserver/machines/layer_names.h"
+#include "gserver/machines/ports.h"
 #include "gserver/machines/prune_model.h"
 #include "proto/trainer_config.pb.h"
 
@@ -37,6 +38,8 @@ class HeadFinder {
       : data_(config.data_config()), trained_(config.model_config()), model_(model) {}
 
   std::vector<Head> find() {
+    if (data_.slot().empty()) heads_ = headsOfLayers(outputPorts(trained_), model_);
+    if (!heads_.empty()) return heads_;
     for (SubModelConfig& group : *model_.mutable_sub_models()) {
       if (group.has_generator()) add(ofSearch(group));
     }

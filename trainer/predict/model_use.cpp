@@ -68,7 +68,11 @@ TrainerConfig configOfModel(const fs::path& path, const Options& options, const 
 }
 
 void loadValues(const fs::path& path, const NeuralNetwork& network) {
-  const ParameterList absent = StoredModel::open(path)->load(network.getParameters());
+  loadValues(path, network.getParameters());
+}
+
+void loadValues(const fs::path& path, const ParameterList& parameters) {
+  const ParameterList absent = StoredModel::open(path)->load(parameters);
   if (!absent.empty()) {
     fail("{} has no values for parameter '{}'", path.string(), absent.front()->name());
   }

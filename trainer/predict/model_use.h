@@ -18,6 +18,7 @@ TrainerConfig configOfModel(const std::filesystem::path& path, const Options& op
                             const Host& host);
 /// An Error unless the saved model has all of the network's parameters.
 void loadValues(const std::filesystem::path& path, const NeuralNetwork& network);
+void loadValues(const std::filesystem::path& path, const ParameterList& parameters);
 
 /// What `predict` and `evaluate` start from: a trained model, and the files to run it on.
 class ModelUse {
@@ -38,6 +39,7 @@ class ModelUse {
   const TrainerConfig& config() const { return config_; }
   int64_t batchSize(int64_t usual) const;
 
+  NetworkOptions networkOptions() const;
   /// `part` is the model's network, or some of it.
   std::unique_ptr<NeuralNetwork> load(const ModelConfig& part) const;
 

@@ -13,13 +13,14 @@
 #include "gserver/machines/beams.h"
 #include "trainer/flags.h"
 #include "trainer/predict/commands.h"
+#include "trainer/predict/port_job.h"
 #include "trainer/predict/predict_job.h"
 #include "trainer/protected_files.h"
 #include "utils/atomic_write.h"
 #include "utils/error.h"
 #include "utils/logging.h"
 
-DEFINE_string(output_format, "", "csv, jsonl or npy; else the output's extension tells, or csv");
+DEFINE_string(output_format, "", "csv, jsonl, npy or npz; else the extension tells, or csv");
 DEFINE_string(keep, "", "a,b: columns of the input to copy to the output; * is all");
 DEFINE_string(layers, "", "a,b: write these layers in place of the predictions");
 DEFINE_int32(top_k, 0, "List only so many of the likeliest classes; 0 lists all");
@@ -62,7 +63,9 @@ void protectSources(const ModelUse& use) {
   }
   for (const std::string& input : use.inputs()) {
     requireApart(output, input, "an input");
-    requireApart(output, input.substr(input.find('=') + 1), "an input");
+    for (size_t at = input.find('='); at != std::string::npos; at = input.find('=', at + 1)) {
+      requireApart(output, input.substr(at + 1), "an input");
+    }
   }
   protectModelSources(output, use.path(), use.config());
 }
@@ -159,6 +162,20 @@ void predictArrays(const ModelUse& use, Predictor& predictor, int64_t batchSize,
   writer->finish();
 }
 
+void predictPorts(const ModelUse& use, const std::string& format) {
+  const std::vector<NamedArray> arrays = PortJob(use).run();
+  require(format != "npy" || arrays.size() == 1,
+          "there are {} outputs; expected an .npz file for them, or --layers to name one",
+          arrays.size());
+  writeOutput([&](std::FILE* stream) {
+    if (format == "npz") return writeNpz(arrays, stream);
+    if (format == "npy") return writeNpy(arrays.front().values, stream);
+    writeRows(arrays, [&](std::vector<Field> fields) {
+      return makeWriter(format, std::move(fields), stream);
+    });
+  });
+}
+
 void run(std::span<const std::string> words, const Host& host) {
   std::vector<std::string> flags = PredictJob::flagNames();
   flags.insert(flags.end(), {"output", "output_format"});
@@ -166,7 +183,11 @@ void run(std::span<const std::string> words, const Host& host) {
   require(!FLAGS_output.empty(), "--output is empty; expected a file, or - for standard output");
   const std::string format = chooseFormat(FLAGS_output_format, FLAGS_output);
   protectSources(use);
+  if (PortJob::suits(use)) return predictPorts(use, format);
 
+  require(format != "npz",
+          "an .npz file is for a model with output ports and no columns; expected CSV, JSON Lines "
+          "or .npy");
   PredictJob job(use);
   require(FLAGS_keep.empty() || format != "npy",
           "NumPy holds only the results' numbers; expected CSV or JSON Lines for --keep");

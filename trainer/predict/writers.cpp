@@ -227,13 +227,13 @@ class NumPyWriter final : public BufferedWriter {
 }  // namespace
 
 std::string chooseFormat(const std::string& flag, const std::string& file) {
-  const std::vector<std::string> formats = {"csv", "jsonl", "npy"};
+  const std::vector<std::string> formats = {"csv", "jsonl", "npy", "npz"};
   if (std::ranges::count(formats, flag) > 0) return flag;
   require(flag.empty(), "--output_format: {}", unknownName("value", flag, formats));
   std::string extension = std::filesystem::path(file).extension();
   for (char& letter : extension) letter = char(std::tolower(static_cast<unsigned char>(letter)));
   if (extension == ".jsonl" || extension == ".ndjson" || extension == ".json") return "jsonl";
-  if (extension == ".npy") return "npy";
+  if (extension == ".npy" || extension == ".npz") return extension.substr(1);
   require(extension.empty() || extension == ".csv" || extension == ".txt",
           "cannot tell the format of {}; expected .csv, .jsonl or .npy, or --output_format", file);
   return "csv";

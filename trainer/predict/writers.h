@@ -37,7 +37,7 @@ class ResultWriter {
   virtual void finish() = 0;
 };
 
-/// "csv", "jsonl" or "npy": `flag`, or without that what the file's extension says.
+/// "csv", "jsonl", "npy" or "npz": `flag`, or without that what the file's extension says.
 std::string chooseFormat(const std::string& flag, const std::string& file);
 
 /// An Error if the format cannot hold the fields. NumPy needs a stream that can seek.
