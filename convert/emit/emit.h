@@ -8,14 +8,11 @@
 #include "convert/graph/graph.h"
 #include "parameter/parameter.h"
 
-namespace paddle {
-class ModelConfig;
-}
-
 namespace paddle::convert {
 
-/// Writes `config.py`, and `weights.paddle` for it. `model` is completed, and `parameters` are its.
-void emitConfig(const ModelConfig& model, const ParameterList& parameters,
+/// Writes `config.py`, for the graph's example shapes with any batch, and `weights.paddle` for it.
+/// The parameters are as for `emitLayer`.
+void emitConfig(const Graph& graph, const ParameterList& parameters,
                 const std::filesystem::path& folder);
 
 /// Writes `model.py`, with an eager `Layer` class. Each weight of the graph has its values in the

@@ -238,16 +238,18 @@ class LoadedModel {
     words.emplace_back("-");  // each call has its own input
     const FlagTurn turn;
     const auto& use = use_.emplace(words, predict::PredictJob::flagNames(), hostOf(parse));
-    predict::PortJob::suits(use) ? void(portJob_.emplace(use)) : void(job_.emplace(use));
+    if (predict::PortJob::suits(use)) {
+      portJob_.emplace(use);
+    } else {
+      job_.emplace(use);
+    }
     threads_ = threadCount();
   }
 
   bool readsColumns() const { return use_->readsColumns(); }
 
-  bool hasPorts() const { return portJob_.has_value(); }
-
   py::dict run(const py::list& files, const std::string& format) {
-    if (hasPorts()) return runPorts(wordsOf(files));
+    if (portJob_) return runPorts(wordsOf(files));
     std::vector<ResultColumn> columns;
     collect(wordsOf(files), format, columns);
     py::dict results;
@@ -468,7 +470,6 @@ void bindDrivers(py::module_& module) {
   py::class_<LoadedModel>(module, "LoadedModel")
       .def(py::init<const py::list&, const py::function&>())
       .def("reads_columns", &LoadedModel::readsColumns)
-      .def("has_ports", &LoadedModel::hasPorts)
       .def("predict", &LoadedModel::run);
   bindMachine(module);
 }

@@ -10,6 +10,7 @@
 #include "gserver/machines/model_builder.h"
 #include "gserver/machines/network_types.h"
 #include "gserver/machines/ports.h"
+#include "trainer/predict/heads.h"
 #include "trainer/predict/predict_job.h"
 #include "utils/error.h"
 #include "utils/logging.h"
@@ -33,11 +34,20 @@ std::vector<Lengths> shapesFor(const convert::Graph& graph, const StoredArrays& 
       return own == kFreeLength || own == found;
     };
     require(std::ranges::equal(input.dims, shapes[i], allows),
-            "input '{}' has the shape {}; expected {}. To free a length, convert the model again "
-            "with a ~ before it in --input_shapes",
+            "input '{}' has the shape {}; expected {}, where -1 is any length",
             input.name, textOfLengths(shapes[i]), textOfLengths(input.dims));
   }
   return shapes;
+}
+
+/// None stands for the output ports.
+std::vector<std::string> wantedLayers(const TrainerConfig& config) {
+  std::vector<std::string> names = splitAtCommas(FLAGS_layers);
+  if (!names.empty() || !outputPorts(config.model_config()).empty()) return names;
+  ModelConfig model = config.model_config();
+  for (const Head& head : findHeads(config, model)) names.push_back(head.layer);
+  require(!names.empty(), "the model forms no prediction; expected --layers");
+  return names;
 }
 
 std::string shapesOf(const StoredArrays& arrays) {
@@ -60,7 +70,7 @@ bool PortJob::suits(const ModelUse& use) {
 
 PortJob::PortJob(const ModelUse& use)
     : use_(use),
-      layers_(splitAtCommas(FLAGS_layers)),
+      layers_(wantedLayers(use.config())),
       stored_(use, use.config().model_config(), layers_,
               [&](const ModelConfig& part) { return use.load(part); }) {
   for (const std::string& flag : PredictJob::flagNames()) {
@@ -100,8 +110,14 @@ StoredArrays PortJob::byPort(StoredArrays arrays) const {
   }
   for (const std::string& name : needed) {
     if (arrays.contains(name)) continue;
-    fail("there is no array for input '{}'; expected an .npz file, or NAME=FILE, with each of '{}'",
-         name, fmt::join(needed, "', '"));
+    std::vector<std::string> found;
+    for (const auto& [other, array] : arrays) {
+      found.push_back(other.empty() ? "one without a name" : "'" + other + "'");
+    }
+    fail(
+        "there is no array for input '{}'{}{}; expected an .npz file, or NAME=FILE, with each of "
+        "'{}'",
+        name, found.empty() ? "" : ", only ", fmt::join(found, ", "), fmt::join(needed, "', '"));
   }
   std::erase_if(arrays, [&](const auto& entry) {
     if (isKnown(entry.first)) return false;

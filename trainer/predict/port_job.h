@@ -11,10 +11,11 @@ struct Graph;
 
 namespace paddle::predict {
 
-/// `paddle predict` for a model with ports: from arrays to arrays. For other shapes than those of
-/// the ports, it makes the layers again from the imported graph.
+/// `paddle predict` from arrays to arrays. For other shapes than those of the ports, it makes the
+/// layers again from the imported graph.
 class PortJob {
  public:
+  /// Whether the model asks for this, whatever the output's format.
   static bool suits(const ModelUse& use);
 
   /// Loads the network. `use` outlives this.

@@ -183,11 +183,10 @@ void run(std::span<const std::string> words, const Host& host) {
   require(!FLAGS_output.empty(), "--output is empty; expected a file, or - for standard output");
   const std::string format = chooseFormat(FLAGS_output_format, FLAGS_output);
   protectSources(use);
-  if (PortJob::suits(use)) return predictPorts(use, format);
+  require(format != "npz" || !use.readsColumns(),
+          "the model reads columns, so its results are rows; expected CSV, JSON Lines or .npy");
+  if (format == "npz" || PortJob::suits(use)) return predictPorts(use, format);
 
-  require(format != "npz",
-          "an .npz file is for a model with output ports and no columns; expected CSV, JSON Lines "
-          "or .npy");
   PredictJob job(use);
   require(FLAGS_keep.empty() || format != "npy",
           "NumPy holds only the results' numbers; expected CSV or JSON Lines for --keep");
