@@ -50,7 +50,7 @@ struct Reader {
 
 std::vector<Reader> readers() {
   return {
-      // {"caffe", {".prototxt"}, {"weights", "phase"}, convert::readCaffe},
+      {"caffe", {".prototxt"}, {"weights", "phase"}, convert::readCaffe},
       // {"onnx", {".onnx"}, {}, convert::readOnnx},
       // {"torchscript", {".pt", ".pth", ".ts", ".torchscript"}, {}, convert::readTorchScript},
   };
@@ -63,7 +63,7 @@ struct Emitter {
 
 std::vector<Emitter> emitters() {
   return {
-      // {"config", convert::emitConfig},
+      {"config", convert::emitConfig},
       // {"layer", convert::emitLayer},
   };
 }

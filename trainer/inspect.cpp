@@ -94,7 +94,8 @@ std::string endsOf(const ModelConfig& model) {
   }
   for (const LayerConfig& layer : model.layers()) {
     if (!layer.has_port()) continue;
-    text += fmt::format("Port of {}: {}\n", printable(layer.name()), printable(describePort(layer)));
+    text +=
+        fmt::format("Port of {}: {}\n", printable(layer.name()), printable(describePort(layer)));
   }
   return text;
 }

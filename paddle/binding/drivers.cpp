@@ -272,8 +272,8 @@ class LoadedModel {
       for (int axis = 0; axis < values.shape().rank(); ++axis) shape.append(values.shape()[axis]);
       const py::bytearray content(static_cast<const char*>(values.address()),
                                   values.size() * paddle::bytesOf(values.type()));
-      results[textOf(name)] =
-          py::module_::import("numpy").attr("ndarray")(shape, predict::numPyTypeOf(values.type()), content);
+      results[textOf(name)] = py::module_::import("numpy").attr("ndarray")(
+          shape, predict::numPyTypeOf(values.type()), content);
     }
     return results;
   }

@@ -18,9 +18,11 @@ __all__ = [
     "HookAttribute",
     "ParamAttr",
     "ParameterAttribute",
+    "Port",
 ]
 
 _NORMAL, _UNIFORM = 0, 1
+_PORT_TYPES = ["float32", "int64", "bool"]
 
 
 class ParameterAttribute:
@@ -127,17 +129,29 @@ def bias_fields(attr: ParameterAttribute | bool | None) -> Fields:
     return {"bias": True, "bias_attr": weight_fields(attr)}
 
 
+def Port(name: str, dims: Sequence[int], type: str = "float32") -> Fields:
+    """The array that `predict` reads for a data layer, or writes for another. -1 is any length."""
+    if type not in _PORT_TYPES:
+        raise ConfigError(f"type is {type!r}, expected one of {_PORT_TYPES}")
+    return given(name=name, dims=dims, type=_PORT_TYPES.index(type) or None)
+
+
 class ExtraLayerAttribute:
-    """What follows a layer's activation: dropout, and clipping of the gradient that comes back."""
+    """What follows a layer's activation: dropout, clipping of its gradient, and a `Port`."""
 
     def __init__(
         self,
         error_clipping_threshold: float | None = None,
         drop_rate: float | None = None,
         device: int | None = None,
+        *,
+        port: Fields | None = None,
     ) -> None:
         self.fields = given(
-            error_clipping_threshold=error_clipping_threshold, drop_rate=drop_rate, device=device
+            error_clipping_threshold=error_clipping_threshold,
+            drop_rate=drop_rate,
+            device=device,
+            port=port,
         )
 
     def __repr__(self) -> str:

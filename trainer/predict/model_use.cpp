@@ -122,7 +122,9 @@ void ModelUse::setInputs(std::vector<std::string> inputs, const std::string& for
 
 int64_t ModelUse::batchSize(int64_t usual) const { return batchSize_ > 0 ? batchSize_ : usual; }
 
-NetworkOptions ModelUse::networkOptions() const { return onDevices(options_, {.trainable = false}); }
+NetworkOptions ModelUse::networkOptions() const {
+  return onDevices(options_, {.trainable = false});
+}
 
 std::unique_ptr<NeuralNetwork> ModelUse::load(const ModelConfig& part) const {
   auto network = inContext(path_.string(), [&] { return makeNetwork(part, networkOptions()); });

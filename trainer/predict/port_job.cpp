@@ -34,8 +34,8 @@ std::vector<Lengths> shapesFor(const convert::Graph& graph, const StoredArrays& 
       return own == kFreeLength || own == found;
     };
     require(std::ranges::equal(input.dims, shapes[i], allows),
-            "input '{}' has the shape {}; expected {}, where -1 is any length",
-            input.name, textOfLengths(shapes[i]), textOfLengths(input.dims));
+            "input '{}' has the shape {}; expected {}, where -1 is any length", input.name,
+            textOfLengths(shapes[i]), textOfLengths(input.dims));
   }
   return shapes;
 }
@@ -176,10 +176,11 @@ PortNetwork PortJob::lowerAgain(const StoredArrays& arrays) {
   };
   const auto load = [&](const ModelConfig& part) {
     NetworkOptions options = use_.networkOptions();
-    options.initParameter = [&, shared = options.placesLayers ? nullptr : options.device](
-                                Parameter& parameter) {
-      if (&valuesOf(parameter).device() == shared) parameter.setValueStorage(valuesOf(parameter));
-    };
+    options.initParameter =
+        [&, shared = options.placesLayers ? nullptr : options.device](Parameter& parameter) {
+          if (&valuesOf(parameter).device() == shared)
+            parameter.setValueStorage(valuesOf(parameter));
+        };
     std::unique_ptr<NeuralNetwork> network = makeNetwork(part, options);
     for (const auto& parameter : network->getParameters()) {
       const Tensor& values = valuesOf(*parameter);

@@ -45,7 +45,7 @@ const LayerConfig& findOutput(const ModelConfig& model, const std::string& name)
 Tensor idsOf(const NumberType& type, const std::byte* values, int64_t count) {
   constexpr double kLargestExact = 0x1p53;
   Tensor ids = Tensor::empty(cpu(), {count}, DType::Int64);
-  for (int64_t index = 0; int64_t& id : ids.host<int64_t>()) {
+  for (int64_t index = 0; int64_t & id : ids.host<int64_t>()) {
     const double value = type.valueAt(values, index);
     require(type.isIntegral() || (value == std::floor(value) && std::abs(value) <= kLargestExact),
             "it holds {}; expected whole numbers", value);
@@ -113,7 +113,8 @@ PortNetwork::PortNetwork(const ModelUse& use, ModelConfig model,
     if (layer.type() == "data") inputs_.push_back(layer);
   }
   for (const std::string& name : outputs) results_.push_back({name, findOutput(model, name)});
-  for (const std::string& name : outputs.empty() ? outputPorts(model) : std::vector<std::string>()) {
+  for (const std::string& name :
+       outputs.empty() ? outputPorts(model) : std::vector<std::string>()) {
     const LayerConfig& layer = *std::ranges::find(model.layers(), name, &LayerConfig::name);
     results_.push_back({portName(layer), layer});
   }

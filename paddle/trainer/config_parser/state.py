@@ -43,6 +43,7 @@ class ConfigState:
         self.groups: list[OpenGroup] = []  # outermost first
         # The sub-models whose inputs have been listed.
         self.have_inputs: set[str] = set()
+        self.first_layer: _core.Message | None = None
         self.has_weighted_layers = False
         self.names_made: Counter[str] = Counter()
         self.default_device: int | None = None
@@ -93,6 +94,7 @@ class ConfigState:
         ]
         fields = {**fields, "name": self.full_name(fields["name"]), "inputs": inputs}
         added = self.builder.add_layer(given(device=self.default_device) | given(**fields))
+        self.first_layer = self.first_layer or added
         self.has_weighted_layers |= any(item.input_parameter_name for item in added.inputs)
         return added
 

@@ -22,6 +22,7 @@ from paddle.trainer_config_helpers.layers import (
     sequence_pooling,
     sequence_rows,
     steps,
+    tensors,
     transformer,
     weighted,
 )
@@ -44,6 +45,7 @@ from paddle.trainer_config_helpers.layers.selection import *
 from paddle.trainer_config_helpers.layers.sequence_pooling import *
 from paddle.trainer_config_helpers.layers.sequence_rows import *
 from paddle.trainer_config_helpers.layers.steps import *
+from paddle.trainer_config_helpers.layers.tensors import *
 from paddle.trainer_config_helpers.layers.transformer import *
 from paddle.trainer_config_helpers.layers.weighted import *
 
@@ -67,6 +69,7 @@ __all__ = [
     *selection.__all__,
     *sequence_pooling.__all__,
     *recurrent.__all__,
+    *tensors.__all__,
     *transformer.__all__,
     *sequence_rows.__all__,
     *weighted.__all__,
