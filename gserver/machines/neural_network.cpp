@@ -5,6 +5,7 @@
 #include <set>
 
 #include "gserver/layers/definition.h"
+#include "gserver/layers/fixed_weights.h"
 #include "gserver/machines/frame.h"
 #include "gserver/machines/input_checks.h"
 #include "gserver/machines/key_feed.h"
@@ -119,9 +120,12 @@ struct NeuralNetwork::State {
       plan = std::make_shared<Plan>(std::move(graph), config, profile);
     }
     const FlushDenormals flush;
-    const Forward call{.pass = batch->pass,
-                       .random = batch->random,
-                       .carry = batch->carry ? &*batch->carry : nullptr};
+    Forward call{.pass = batch->pass,
+                 .random = batch->random,
+                 .carry = batch->carry ? &*batch->carry : nullptr};
+    if (onlyPredicts && options.optimize && options.fixedWeights) {
+      call.products = options.fixedWeights.get();
+    }
     try {
       options.device->replay([&] { frame.emplace(plan, batch->inputs, call); });
     } catch (const TracedError&) {
@@ -159,6 +163,11 @@ NeuralNetwork::NeuralNetwork(const ModelConfig& config, NetworkOptions options)
     if (added.gradient().hasMemory()) state.withCallersGradient.insert(&added);
   }
   allocateParameters(state.config, state.parameters, state.options);
+  for (const auto& parameter : state.parameters) {
+    if (state.options.fixedWeights && parameter->table() == nullptr) {
+      state.options.fixedWeights->add(parameter->value());
+    }
+  }
   state.profile.waitsAfterEachStep = state.options.waitsAfterEachStep;
   state.keys = KeyFeed(state.config, state.parameters);
 }

@@ -15,6 +15,7 @@
 
 namespace paddle {
 
+class FixedWeights;
 class ModelConfig;
 
 struct NetworkOptions {
@@ -44,6 +45,9 @@ struct NetworkOptions {
   std::function<Device&(int number)> placesLayers;
   /// Keeps the host from running ahead of a GPU, so that errors and timers belong to their layers.
   bool waitsAfterEachStep = false;
+  /// For a network that only predicts: where its tests keep packed copies of the weights. Clear it
+  /// whenever those change.
+  std::shared_ptr<FixedWeights> fixedWeights;
 };
 
 /// The rows of one parameter that a batch will read.

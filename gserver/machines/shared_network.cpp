@@ -6,6 +6,7 @@
 #include <shared_mutex>
 
 #include "gserver/layers/definition.h"
+#include "gserver/layers/fixed_weights.h"
 #include "gserver/layers/image/geometry.h"
 #include "gserver/machines/network_types.h"
 #include "parameter/weight_pattern.h"
@@ -124,6 +125,7 @@ struct SharedNetwork::Weights {
     // A GPU has one queue.
     if (changes || haveKeys || options.device != &cpu() || options.placesLayers) {
       const std::unique_lock lock(mutex);
+      if (changes) options.fixedWeights->clear();
       return work();
     }
     const std::shared_lock lock(mutex);
@@ -134,6 +136,7 @@ struct SharedNetwork::Weights {
 SharedNetwork::SharedNetwork(const ModelConfig& config, NetworkOptions options)
     : weights_(std::make_shared<Weights>()) {
   options.trainable = false;
+  options.fixedWeights = std::make_shared<FixedWeights>();
   network_ = makeNetwork(config, options);
   weights_->options = std::move(options);
   for (const auto& parameter : network_->getParameters()) {

@@ -2,7 +2,11 @@
 
 #include <glog/logging.h>
 
+#include <bit>
+#include <cmath>
+
 #include "gserver/layers/core/matrix_product.h"
+#include "gserver/layers/fixed_weights.h"
 #include "gserver/layers/image/conv.h"
 
 namespace paddle {
@@ -75,6 +79,12 @@ class FusedConv final : public WithPostOps {
   LayoutNeeds layoutNeeds() const override { return conv_.layoutNeeds(); }
 
   PostOpsMemo forward(Forward& call) const override {
+    if (const PackedConvolution* packed = packedFor(call)) {
+      const Tensor residual = postOps().startOutput(call, conv_.outputSize(), true);
+      packed->run(call[0], residual, call.output.value);
+      postOps().finish(call, {}, postOps().reluCeiling().has_value());
+      return {};
+    }
     // A norm's gain goes on the filters or on the output, whichever has fewer values.
     const bool scalesOutput =
         postOps().foldsNorm() && call[0].rows() * conv_.outputSize() < call[1].size();
@@ -96,12 +106,28 @@ class FusedConv final : public WithPostOps {
   }
 
  private:
-  static Tensor scaledFilters(const Tensor& weights, const Tensor& gain) {
-    static const Formula kScaled = Formula::of([](E weight, E gain) { return weight * gain; });
-    const Tensor scaled = Tensor::empty(gain.device(), {gain.size(), weights.size() / gain.size()});
-    const Tensor packed = weights.isContiguous() ? weights : weights.clone();
-    map(kScaled, {packed.reshaped(scaled.shape()), perRow(gain)}, {scaled});
-    return scaled;
+  /// Null unless the filters, the bias and the norm are all fixed.
+  const PackedConvolution* packedFor(const Forward& call) const {
+    auto* fixed = dynamic_cast<FixedWeights*>(call.products);
+    if (fixed == nullptr || call.expectsBackward) return nullptr;
+    const Convolution shape = conv_.shapeIn(call.layouts);
+    const std::optional<float> ceiling = postOps().reluCeiling();
+    const auto numbers = std::bit_cast<std::array<int64_t, sizeof shape / sizeof(int64_t)>>(shape);
+    FixedWeights::Key key(numbers.begin(), numbers.end());
+    key.push_back(std::bit_cast<int32_t>(ceiling.value_or(0)));
+    key.push_back(std::bit_cast<int32_t>(postOps().epsilon()));
+    for (int i = 1; i < std::ssize(call.operands); ++i) {
+      if (i == postOps().residualOperand()) continue;
+      if (!fixed->holds(call[i])) return nullptr;
+      key.push_back(reinterpret_cast<intptr_t>(call[i].address()));
+    }
+    return &fixed->convolution(key, [&] {
+      const PostOps::Terms terms = postOps().channelTerms(call);
+      return std::make_unique<PackedConvolution>(
+          shape, call[1],
+          PackedConvolution::Tail{terms.gain, terms.bias, ceiling.has_value(),
+                                  ceiling.value_or(INFINITY)});
+    });
   }
 
   Conv conv_;
@@ -189,13 +215,28 @@ PostOps::Terms PostOps::folded(const Forward& call) const {
   return terms;
 }
 
-PostOps::Terms PostOps::start(Forward& call, int64_t width, bool mayOverwriteResidual) const {
-  Terms terms = norm_ ? folded(call) : Terms{.bias = bias_ ? call[*bias_] : Tensor()};
+std::optional<float> PostOps::reluCeiling() const {
+  static const std::map<std::string, float> kCeilings = {
+      {"relu", INFINITY}, {"relu6", 6}, {"brelu", 24}};
+  const auto found = activation_ ? kCeilings.find(activation_->name) : kCeilings.end();
+  return found == kCeilings.end() ? std::nullopt : std::optional(found->second);
+}
+
+PostOps::Terms PostOps::channelTerms(const Forward& call) const {
+  return norm_ ? folded(call) : Terms{.bias = bias_ ? call[*bias_] : Tensor()};
+}
+
+Tensor PostOps::startOutput(Forward& call, int64_t width, bool mayOverwriteResidual) const {
   const Tensor output =
       residual_ && mayOverwriteResidual ? call.outputOver(*residual_) : call.newOutput(width);
-  if (!residual_) return terms;
+  if (!residual_) return {};
   if (residualGivesSequences_) call.output = call.operands[*residual_].with(output);
-  terms.residual = call[*residual_];
+  return call[*residual_];
+}
+
+PostOps::Terms PostOps::start(Forward& call, int64_t width, bool mayOverwriteResidual) const {
+  Terms terms = channelTerms(call);
+  terms.residual = startOutput(call, width, mayOverwriteResidual);
   return terms;
 }
 

@@ -34,7 +34,10 @@ class PostOps {
   std::optional<PostOps> then(const BatchNorm& next) const;
 
   bool foldsNorm() const { return norm_.has_value(); }
+  float epsilon() const { return epsilon_; }
   bool endsInRelu() const { return activation_ && activation_->name == "relu"; }
+  /// The most that the activation gives, if it is a ReLU with or without such a bound.
+  std::optional<float> reluCeiling() const;
   std::optional<int> residualOperand() const { return residual_; }
   /// As in "bias sum relu".
   const std::string& names() const { return names_; }
@@ -42,6 +45,9 @@ class PostOps {
   /// Gives the call its output, in the residual's memory if `mayOverwriteResidual` and that is
   /// free.
   Terms start(Forward& call, int64_t width, bool mayOverwriteResidual) const;
+  /// The two halves of `start`: the gain and the bias; and the output, which returns the residual.
+  Terms channelTerms(const Forward& call) const;
+  Tensor startOutput(Forward& call, int64_t width, bool mayOverwriteResidual) const;
   /// Applies to the output what its maker left undone.
   Memo finish(Forward& call, const Terms& left, bool isActivated = false) const;
   /// Makes the output's gradient that of the bare result, and serves the bias and the residual.

@@ -17,6 +17,14 @@ void convolveBackwardInput(const Convolution& shape, const Tensor& outputGradien
 void convolveBackwardWeights(const Convolution& shape, const Tensor& input,
                              const Tensor& outputGradient, const Tensor& weightGradient);
 
+/// Filters in the order that the kernel for so many images reads; others may have to reorder them.
+struct PackedFilters;
+std::shared_ptr<const PackedFilters> pack(const Convolution& shape, int64_t images,
+                                          const Tensor& weights);
+/// The ReLU gives at most `ceiling`.
+void convolvePacked(const Convolution& shape, const Tensor& input, const PackedFilters& filters,
+                    const Epilogue& epilogue, float ceiling, const Tensor& output);
+
 /// oneDNN has no answer for a window that lies wholly outside the image.
 bool canPool(const Pooling& shape);
 Tensor pool(const Pooling& shape, const Tensor& input, bool forBackward, const Tensor& output);

@@ -1,3 +1,6 @@
+#include <bit>
+#include <cmath>
+
 #include "math/cpu/onednn.h"
 #include "math/cpu/onednn_runtime.h"
 
@@ -27,10 +30,14 @@ struct Problem {
         after{std::max<int64_t>(0, shape.y.overhang()), std::max<int64_t>(0, shape.x.overhang())} {}
 
   dnnl::convolution_forward::primitive_desc forward(const Layout& bias = {}, bool relu = false,
-                                                    bool adds = false) const {
+                                                    bool adds = false,
+                                                    float ceiling = INFINITY) const {
     dnnl::post_ops epilogue;
     if (adds) epilogue.append_sum();
-    if (relu) epilogue.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
+    if (relu && std::isinf(ceiling))
+      epilogue.append_eltwise(1, dnnl::algorithm::eltwise_relu, 0, 0);
+    if (relu && !std::isinf(ceiling))
+      epilogue.append_eltwise(1, dnnl::algorithm::eltwise_clip, 0, ceiling);
     dnnl::primitive_attr attributes = baseAttributes();
     attributes.set_post_ops(epilogue);
     return {{dnnl::prop_kind::forward_training, kDirect, anyOrder(input), anyOrder(weights), bias,
@@ -52,24 +59,58 @@ struct Problem {
   Dims strides, gaps, before, after;
 };
 
-}  // namespace
-
-void convolve(const Convolution& shape, const Tensor& input, const Tensor& weights,
-              const Epilogue& epilogue, const Tensor& output) {
+/// `order` is that of the weights, if not the usual; `orderKey` tells it from others of this shape.
+void convolveFrom(const Convolution& shape, const Tensor& input, const Tensor& weights,
+                  const Layout* order, int64_t orderKey, const Epilogue& epilogue, float ceiling,
+                  const Tensor& output) {
   const bool hasBias = static_cast<bool>(epilogue.bias);
   const bool adds = static_cast<bool>(epilogue.residual);
   if (adds && epilogue.residual.address() != output.address()) copy(epilogue.residual, output);
   const auto make = [&] {
     const Problem problem(shape, input.rows());
     const Layout bias = hasBias ? Layout({shape.out.count}, kFloat, Tag::x) : Layout();
-    std::vector<Kernel::Port> ports = {{DNNL_ARG_SRC, problem.input},
-                                       {DNNL_ARG_WEIGHTS, problem.weights},
-                                       {DNNL_ARG_DST, problem.output, true, adds}};
+    std::vector<Kernel::Port> ports = {
+        {DNNL_ARG_SRC, problem.input},
+        {DNNL_ARG_WEIGHTS, order != nullptr ? *order : problem.weights},
+        {DNNL_ARG_DST, problem.output, true, adds}};
     if (hasBias) ports.push_back({DNNL_ARG_BIAS, bias});
-    return Kernel(problem.forward(bias, epilogue.relu, adds), ports);
+    return Kernel(problem.forward(bias, epilogue.relu, adds, ceiling), ports);
   };
-  cachedKernel(make, shape, input.rows(), hasBias, epilogue.relu, adds)
+  cachedKernel(make, shape, input.rows(), orderKey, hasBias, epilogue.relu, adds,
+               std::bit_cast<uint32_t>(ceiling))
       .run({input, weights, output, epilogue.bias});
+}
+
+}  // namespace
+
+struct PackedFilters {
+  Layout order;
+  int64_t orderKey;  ///< the images and threads that it was chosen for
+  Tensor bytes;
+};
+
+std::shared_ptr<const PackedFilters> pack(const Convolution& shape, int64_t images,
+                                          const Tensor& weights) {
+  const Problem problem(shape, images);
+  const Layout order = problem.forward().weights_desc();
+  const Tensor bytes = Tensor::empty(cpu(), {int64_t(order.get_size())}, DType::Bool);
+  Kernel(
+      dnnl::reorder::primitive_desc(engine(), problem.weights, engine(), order, baseAttributes()),
+      {{DNNL_ARG_FROM, problem.weights}, {DNNL_ARG_TO, order, true}})
+      .run({weights, bytes});
+  return std::make_shared<PackedFilters>(
+      PackedFilters{order, images * kMostThreads + threadCount(), bytes});
+}
+
+void convolvePacked(const Convolution& shape, const Tensor& input, const PackedFilters& filters,
+                    const Epilogue& epilogue, float ceiling, const Tensor& output) {
+  convolveFrom(shape, input, filters.bytes, &filters.order, filters.orderKey, epilogue, ceiling,
+               output);
+}
+
+void convolve(const Convolution& shape, const Tensor& input, const Tensor& weights,
+              const Epilogue& epilogue, const Tensor& output) {
+  convolveFrom(shape, input, weights, nullptr, 0, epilogue, INFINITY, output);
 }
 
 void convolveBackwardInput(const Convolution& shape, const Tensor& outputGradient,

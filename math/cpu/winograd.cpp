@@ -61,6 +61,17 @@ DomainBuffer filterBuffer(const Convolution& shape) {
   return {pairsOfPoints(shape) * pointStride, pointStride, rowStride};
 }
 
+/// Transformed filters as the right sides of products: a matrix for each pair of points.
+struct Filters {
+  const float* values;
+  int64_t pointStride, rowStride;
+  int64_t panelStride = 0;  ///< as in a SmallProduct
+};
+
+Filters filtersIn(const Domain& domain) {
+  return {domain.values, domain.pointStride, domain.tileStride};
+}
+
 template <class Make>
 std::vector<DomainBuffer> oneForEach(int threads, const Make& make) {
   std::vector<DomainBuffer> buffers;
@@ -131,7 +142,7 @@ DomainBuffer transformFilters(const Convolution& shape, const Tensor& weights, W
   return domain;
 }
 
-void correlate(const Convolution& shape, const Tensor& input, const DomainBuffer& filters,
+void correlate(const Convolution& shape, const Tensor& input, const Filters& filters,
                const Finish& finish, const Tensor& output) {
   const int64_t tiles = tileCount(shape, input.rows());
   const int64_t block = tilesInBlock(shape);
@@ -148,7 +159,8 @@ void correlate(const Convolution& shape, const Tensor& input, const DomainBuffer
       toDomain(from, first, count, x);
       for (int64_t point = 0; point < pairsOfPoints(shape); ++point) {
         multiplySmall({count, shape.in.count, shape.out.count, x.at(point), x.tileStride, 1,
-                       filters.at(point), filters.tileStride, y.at(point), y.tileStride, false});
+                       filters.values + point * filters.pointStride, filters.rowStride, y.at(point),
+                       y.tileStride, false, filters.panelStride});
       }
       fromDomain(y, to, first, count, finish);
     }
@@ -179,19 +191,29 @@ void storeWeightGradient(const Convolution& shape, const std::vector<DomainBuffe
 
 bool isPlain(const Slide& slide) { return slide.stride == 1 && slide.dilation == 1; }
 
-}  // namespace
-
-bool suits(const Convolution& shape, int64_t images) {
+/// `filterTiles` is what the filters cost beside the products, counted in tiles.
+bool beatsDirect(const Convolution& shape, int64_t images, int64_t filterTiles) {
   const int64_t window = shape.x.window;
   if ((window != 3 && window != 5) || shape.y.window != window || !isPlain(shape.x) ||
       !isPlain(shape.y) || shape.groups != 1) {
     return false;
   }
   if (shape.in.block % vectorLanes() != 0 || shape.out.block % vectorLanes() != 0) return false;
-  // Transforming the filters costs about as much as this many tiles.
-  constexpr int64_t kFilterTiles = 32;
   const int64_t direct = images * shape.y.output * shape.x.output * window * window;
-  return 2 * (tileCount(shape, images) + kFilterTiles) * pairsOfPoints(shape) < direct;
+  return 2 * (tileCount(shape, images) + filterTiles) * pairsOfPoints(shape) < direct;
+}
+
+Finish finishOf(const Epilogue& epilogue) {
+  return {cpu().data<float>(epilogue.bias), epilogue.relu, cpu().data<float>(epilogue.residual)};
+}
+
+}  // namespace
+
+bool suits(const Convolution& shape, int64_t images) { return beatsDirect(shape, images, 32); }
+
+/// They still have to come from memory, and are four times as many.
+bool suitsTransformed(const Convolution& shape, int64_t images) {
+  return beatsDirect(shape, images, 6);
 }
 
 bool suitsWeightGradient(const Convolution& shape, int64_t images) {
@@ -206,9 +228,30 @@ bool suitsWeightGradient(const Convolution& shape, int64_t images) {
 
 void convolve(const Convolution& shape, const Tensor& input, const Tensor& weights,
               const Epilogue& epilogue, const Tensor& output) {
-  correlate(shape, input, transformFilters(shape, weights, WeightOrder::forward(shape)),
-            {cpu().data<float>(epilogue.bias), epilogue.relu, cpu().data<float>(epilogue.residual)},
-            output);
+  const DomainBuffer filters = transformFilters(shape, weights, WeightOrder::forward(shape));
+  correlate(shape, input, filtersIn(filters), finishOf(epilogue), output);
+}
+
+/// In panels, so that the products read them from memory in one stream.
+Tensor transform(const Convolution& shape, const Tensor& weights) {
+  const DomainBuffer domain = transformFilters(shape, weights, WeightOrder::forward(shape));
+  const int64_t panels = (shape.out.count + Panels::width() - 1) / Panels::width();
+  Tensor packed =
+      Tensor::empty(cpu(), {pairsOfPoints(shape), panels * Panels::stride(shape.in.count)});
+  for (int64_t point = 0; point < packed.rows(); ++point) {
+    packPanels(domain.at(point), shape.in.count, shape.out.count, domain.tileStride, 1,
+               cpu().data<float>(packed) + point * packed.cols());
+  }
+  return packed;
+}
+
+void convolveTransformed(const Convolution& shape, const Tensor& input, const Tensor& transformed,
+                         const Epilogue& epilogue, float ceiling, const Tensor& output) {
+  Finish finish = finishOf(epilogue);
+  finish.ceiling = ceiling;
+  const Filters filters{cpu().data<float>(transformed), transformed.cols(), Panels::width(),
+                        Panels::stride(shape.in.count)};
+  correlate(shape, input, filters, finish, output);
 }
 
 /// The same correlation from the outputs to the inputs, with each filter turned half round.
@@ -222,7 +265,8 @@ void convolveBackwardInput(const Convolution& shape, const Tensor& outputGradien
   }
   const WeightOrder forward = WeightOrder::forward(shape);
   const WeightOrder turned{forward.inputStride - 1, forward.inputStride, forward.outputStride, -1};
-  correlate(reverse, outputGradient, transformFilters(reverse, weights, turned), {}, inputGradient);
+  const DomainBuffer filters = transformFilters(reverse, weights, turned);
+  correlate(reverse, outputGradient, filtersIn(filters), {}, inputGradient);
 }
 
 /// In the domain, the filters' gradient is the transposed inputs times the outputs' gradient.

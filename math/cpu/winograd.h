@@ -21,4 +21,11 @@ void convolveBackwardInput(const Convolution& shape, const Tensor& outputGradien
 void convolveBackwardWeights(const Convolution& shape, const Tensor& input,
                              const Tensor& outputGradient, const Tensor& weightGradient);
 
+/// For filters that do not change: `suits` without the cost of transforming them, that transform,
+/// and the convolution with its result. The ReLU gives at most `ceiling`.
+bool suitsTransformed(const Convolution& shape, int64_t images);
+Tensor transform(const Convolution& shape, const Tensor& weights);
+void convolveTransformed(const Convolution& shape, const Tensor& input, const Tensor& transformed,
+                         const Epilogue& epilogue, float ceiling, const Tensor& output);
+
 }  // namespace paddle::winograd

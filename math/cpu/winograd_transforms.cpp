@@ -178,6 +178,7 @@ HWY_FLATTEN void contractTiles(Domain domain, const Tiles& tiles, int64_t first,
       T::contract(column, half + x, T::kPoints);
     }
     const V zero = hn::Zero(kFloats);
+    const V ceiling = hn::Set(kFloats, finish.ceiling);
     const V bias = finish.bias != nullptr ? hn::LoadU(kFloats, finish.bias + channel) : zero;
     for (int y = 0; y < T::kSide && patch.hasRow(y); ++y) {
       V row[T::kSide];
@@ -190,7 +191,10 @@ HWY_FLATTEN void contractTiles(Domain domain, const Tiles& tiles, int64_t first,
         if (finish.residual != nullptr) {
           value = hn::Add(value, hn::LoadU(kFloats, finish.residual + (place - tiles.images)));
         }
-        if (finish.relu) value = hn::IfThenZeroElse(hn::Lt(value, zero), value);
+        if (finish.relu) {
+          value = hn::IfThenZeroElse(hn::Lt(value, zero), value);
+          value = hn::IfThenElse(hn::Gt(value, ceiling), ceiling, value);
+        }
         hn::StoreU(value, kFloats, place);
       }
     }

@@ -3,6 +3,7 @@
 // Moves tiles of images into Winograd's domain and back, a vector of channels at a time.
 
 #include <cstdint>
+#include <limits>
 
 #include "math/kernels/channels.h"
 
@@ -38,7 +39,8 @@ struct Domain {
 struct Finish {
   const float* bias = nullptr;
   bool relu = false;
-  const float* residual = nullptr;  ///< laid out as the images are
+  const float* residual = nullptr;                         ///< laid out as the images are
+  float ceiling = std::numeric_limits<float>::infinity();  ///< of the ReLU
 };
 
 /// Both handle the tiles from `first` on, which are the domain's rows from 0.

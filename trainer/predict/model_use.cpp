@@ -6,6 +6,7 @@
 
 #include "gserver/dataproviders/columns/columns.h"
 #include "gserver/dataproviders/model_inputs.h"
+#include "gserver/layers/fixed_weights.h"
 #include "gserver/machines/model_builder.h"
 #include "gserver/machines/network_types.h"
 #include "math/cpu/threads.h"
@@ -123,7 +124,8 @@ void ModelUse::setInputs(std::vector<std::string> inputs, const std::string& for
 int64_t ModelUse::batchSize(int64_t usual) const { return batchSize_ > 0 ? batchSize_ : usual; }
 
 NetworkOptions ModelUse::networkOptions() const {
-  return onDevices(options_, {.trainable = false});
+  return onDevices(options_,
+                   {.trainable = false, .fixedWeights = std::make_shared<FixedWeights>()});
 }
 
 std::unique_ptr<NeuralNetwork> ModelUse::load(const ModelConfig& part) const {

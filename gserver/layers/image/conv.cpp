@@ -75,17 +75,19 @@ const bool kTransposedVolumeRegistered =
 
 }  // namespace
 
+Convolution Conv::shapeIn(const Layouts& layouts) const { return inLayouts(planar_, layouts); }
+
 ConvMemo Conv::forwardWith(const Epilogue& epilogue, Forward& call) const {
   convolveInto(call.newOutput(outputSize()), epilogue, call);
   return {call[0], call[1]};
 }
 
 void Conv::convolveInto(const Tensor& output, const Epilogue& epilogue, const Forward& call) const {
-  convolve(inLayouts(planar_, call.layouts), call[0], call[1], epilogue, output);
+  convolve(shapeIn(call.layouts), call[0], call[1], epilogue, output);
 }
 
 void Conv::backward(const ConvMemo& memo, Backward& call) const {
-  const Convolution shape = inLayouts(planar_, call.layouts);
+  const Convolution shape = shapeIn(call.layouts);
   const Tensor& g = call.outputGradient;
   if (call.wants(1)) convolveBackwardWeights(shape, memo.images, g, call.gradient(1));
   if (call.wants(0)) convolveBackwardInput(shape, g, memo.weights, call.gradient(0));

@@ -20,6 +20,7 @@ class Conv final : public LayerWith<ConvMemo> {
   int64_t filters() const { return planar_.out.count; }
   int64_t inputSize() const { return planar_.inputSize(); }
   int64_t outputSize() const { return planar_.outputSize(); }
+  Convolution shapeIn(const Layouts& layouts) const;
 
   LayoutNeeds layoutNeeds() const override {
     return {LayoutNeeds::Kind::Chooses, planar_.in.count, planar_.out.count};
