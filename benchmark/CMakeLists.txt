@@ -15,3 +15,6 @@ add_dependencies(pserver_benchmark paddle_cluster)
 
 add_executable(step_benchmark step_benchmark.cpp)
 target_link_libraries(step_benchmark PRIVATE paddle)
+
+add_executable(latency_benchmark latency_benchmark.cpp)
+target_link_libraries(latency_benchmark PRIVATE paddle_capi)
