@@ -18,6 +18,9 @@ if(PADDLE_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1 -DNDEBUG -D_GLIBCXX_ASSERTIONS")
   string(APPEND CMAKE_CXX_FLAGS " -fsanitize=${PADDLE_SANITIZE} -fno-sanitize-recover=all")
 endif()
+if(PADDLE_SANITIZE MATCHES fuzzer)
+  add_compile_definitions(PADDLE_FUZZING)
+endif()
 
 # paddle_precompile(TARGET [header ...]): parsing these is most of a compiler's and a linter's time.
 # Clang, which only lints, leaves our own headers out: it would not report on them.

@@ -22,6 +22,13 @@ paddle_precompile(convert_test <gmock/gmock.h>)
 paddle_precompile(math_test <gmock/gmock.h>)
 paddle_precompile(parameter_test <gmock/gmock.h>)
 
+# scripts/fuzz.sh builds and runs these.
+foreach(target fuzz_files fuzz_server)
+  add_executable(${target} fuzz/${target}.cpp)
+  target_link_libraries(${target} PRIVATE paddle -fsanitize=fuzzer)
+endforeach()
+target_link_libraries(fuzz_server PRIVATE paddle_cluster)
+
 # The `paddle` command, run as a user would.
 add_test(NAME command COMMAND Python3::Interpreter -B -m pytest -q
          WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})

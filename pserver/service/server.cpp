@@ -302,4 +302,8 @@ void serve(const ServerOptions& options, const std::stop_token& stop) {
   server.roster().watch(stop);
 }
 
+Listener::Answer serveInProcess(const ServerOptions& options) {
+  return std::bind_front(&Server::answer, std::make_shared<Server>(options));
+}
+
 }  // namespace paddle::pserver
