@@ -3,6 +3,7 @@ project(Paddlewheel VERSION 0.1.0 LANGUAGES C CXX)
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/units.cmake)
 
 # The engine. Each folder below compiles to an object library, and all of them are linked in here.
 add_library(paddle SHARED)

@@ -14,7 +14,7 @@ int64_t meanLength(const Ragged& lists) {
   return 1 + lists.rows() / std::max<int64_t>(1, lists.count());
 }
 
-RankedView viewOf(const RankedLists& ranked) {
+RankedView rankedViewOf(const RankedLists& ranked) {
   const int64_t rows = ranked.lists.rows();
   CHECK(ranked.scores.size() == rows && ranked.relevances.size() == rows &&
         ranked.idealOrder.size() == rows);
@@ -40,7 +40,7 @@ void ndcgOfLists(const RankedLists& ranked, const Tensor& result) {
   Device& device = result.device();
   const Tensor order = orderWithinSequences(ranked.scores, ranked.lists);
   launch(device, ranked.lists.count(), kWorkPerItem * ranked.depth + meanLength(ranked.lists),
-         NdcgOfLists{viewOf(ranked), device.data<int64_t>(order), rowsOf(result, device)});
+         NdcgOfLists{rankedViewOf(ranked), device.data<int64_t>(order), rowsOf(result, device)});
 }
 
 void addLambdas(const RankedLists& ranked, int64_t sortSize, float scale, const Tensor& gradient) {
@@ -48,7 +48,7 @@ void addLambdas(const RankedLists& ranked, int64_t sortSize, float scale, const 
   Device& device = gradient.device();
   const int64_t length = meanLength(ranked.lists);
   launch(device, ranked.lists.count(), kWorkPerItem * length * std::min(length, sortSize),
-         AddLambdas{viewOf(ranked), sortSize, scale, rowsOf(gradient, device)});
+         AddLambdas{rankedViewOf(ranked), sortSize, scale, rowsOf(gradient, device)});
 }
 
 }  // namespace paddle

@@ -11,8 +11,8 @@ namespace {
 constexpr int64_t kTanhWork = 8;
 
 template <class Kernel>
-void launchOnSegments(const Ragged& segments, const Tensor& rows, int64_t work,
-                      const Kernel& kernel) {
+void launchProducts(const Ragged& segments, const Tensor& rows, int64_t work,
+                    const Kernel& kernel) {
   CHECK_EQ(segments.rows(), rows.rows());
   launch(rows.device(), segments.count(),
          work * rows.size() / std::max<int64_t>(1, segments.count()), kernel);
@@ -22,9 +22,9 @@ template <class Kernel>
 void multiplyBySegments(const Tensor& a, const Tensor& b, const Target& result, const Tensor& rows,
                         const Ragged& segments) {
   Device& device = a.device();
-  launchOnSegments(segments, rows, 1,
-                   Kernel{rowsOf(a, device), rowsOf(b, device), rowsOf(result.tensor, device),
-                          device.data<int64_t>(segments.onDevice()), result.write == Write::Add});
+  launchProducts(segments, rows, 1,
+                 Kernel{rowsOf(a, device), rowsOf(b, device), rowsOf(result.tensor, device),
+                        device.data<int64_t>(segments.onDevice()), result.write == Write::Add});
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ Tensor scoreAdditively(const AdditiveScoring& scoring) {
   CHECK(weights.isContiguous() && weights.size() == keys.cols());
   Device& device = keys.device();
   Tensor scores = Tensor::empty(device, {keys.rows(), 1});
-  launchOnSegments(
+  launchProducts(
       segments, keys, kTanhWork,
       ScoreAdditively{rowsOf(queries, device), rowsOf(keys, device), rowsOf(scores, device),
                       device.data<float>(weights), device.data<int64_t>(segments.onDevice())});
@@ -63,11 +63,11 @@ void scoreAdditivelyBackward(const AdditiveScoring& scoring, const Tensor& ofSco
   const auto& [queries, keys, weights, segments] = scoring;
   Device& device = keys.device();
   const Tensor shares = Tensor::zeros(device, queries.shape());
-  launchOnSegments(segments, keys, kTanhWork,
-                   ScoreAdditivelyBackward{
-                       rowsOf(queries, device), rowsOf(keys, device), rowsOf(ofScores, device),
-                       rowsOf(ofQueries, device), rowsOf(ofKeys, device), rowsOf(shares, device),
-                       device.data<float>(weights), device.data<int64_t>(segments.onDevice())});
+  launchProducts(segments, keys, kTanhWork,
+                 ScoreAdditivelyBackward{
+                     rowsOf(queries, device), rowsOf(keys, device), rowsOf(ofScores, device),
+                     rowsOf(ofQueries, device), rowsOf(ofKeys, device), rowsOf(shares, device),
+                     device.data<float>(weights), device.data<int64_t>(segments.onDevice())});
   if (ofWeights) map(kSame, {shares}, {sumPerChannel(ofWeights)});
 }
 

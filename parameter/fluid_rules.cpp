@@ -18,12 +18,12 @@ Expr withMomentum(const RuleInput& in, const Expr& term) {
   return mu == 0 ? term : in.update.write("velocity", mu * in.update.read("velocity") + term);
 }
 
-Expr movingMean(const RuleInput& in, const std::string& state, double kept, const Expr& sample) {
+Expr keptMean(const RuleInput& in, const std::string& state, double kept, const Expr& sample) {
   return in.update.write(state, kept * in.update.read(state) + (1 - kept) * sample);
 }
 
 Expr meanSquare(const RuleInput& in) {
-  return movingMean(in, "mean_square", in.config.ada_rou(), square(in.gradient));
+  return keptMean(in, "mean_square", in.config.ada_rou(), square(in.gradient));
 }
 
 Step overRootOf(const RuleInput& in, const Expr& squares) {
@@ -37,35 +37,37 @@ Step overDeviation(const RuleInput& in, const Expr& variance) {
 
 Step sgd(const RuleInput& in) { return {in.value - rate(in) * in.gradient}; }
 
-Step momentum(const RuleInput& in) { return {in.value - rate(in) * withMomentum(in, in.gradient)}; }
+Step fluidMomentum(const RuleInput& in) {
+  return {in.value - rate(in) * withMomentum(in, in.gradient)};
+}
 
-Step nesterov(const RuleInput& in) {
+Step fluidNesterov(const RuleInput& in) {
   const Expr ahead = in.config.adam_beta1() * withMomentum(in, in.gradient);
   return {in.value - rate(in) * (in.gradient + ahead)};
 }
 
-Step adagrad(const RuleInput& in) {
+Step fluidAdagrad(const RuleInput& in) {
   const Expr sum = square(in.gradient) + in.update.read("sum_of_squares");
   return overRootOf(in, in.update.write("sum_of_squares", sum));
 }
 
-Step decayedAdagrad(const RuleInput& in) { return overRootOf(in, meanSquare(in)); }
+Step fluidDecayedAdagrad(const RuleInput& in) { return overRootOf(in, meanSquare(in)); }
 
-Step rmsprop(const RuleInput& in) { return overDeviation(in, meanSquare(in)); }
+Step fluidRmsprop(const RuleInput& in) { return overDeviation(in, meanSquare(in)); }
 
-Step centeredRmsprop(const RuleInput& in) {
+Step fluidCenteredRmsprop(const RuleInput& in) {
   const Expr squares = meanSquare(in);
-  const Expr mean = movingMean(in, "mean", in.config.ada_rou(), in.gradient);
+  const Expr mean = keptMean(in, "mean", in.config.ada_rou(), in.gradient);
   return overDeviation(in, max(squares - square(mean), 0));  // rounding can take it below 0
 }
 
-Step adadelta(const RuleInput& in) { return updateRules().get("adadelta").step(in); }
+Step fluidAdadelta(const RuleInput& in) { return updateRules().get("adadelta").step(in); }
 
-Step adam(const RuleInput& in) { return updateRules().get("adam").step(in); }
+Step fluidAdam(const RuleInput& in) { return updateRules().get("adam").step(in); }
 
-Step adamax(const RuleInput& in) {
+Step fluidAdamax(const RuleInput& in) {
   const double beta1 = in.config.adam_beta1();
-  const Expr first = movingMean(in, "first_moment", beta1, in.gradient);
+  const Expr first = keptMean(in, "first_moment", beta1, in.gradient);
   const Expr faded = in.config.adam_beta2() * in.update.read("peak") + in.config.adam_epsilon();
   const Expr peak = in.update.write("peak", max(abs(in.gradient), faded));
   const Expr corrected = in.update.scalar(
@@ -90,16 +92,18 @@ Registry<UpdateRule> fluidRules() {
     rules.add("fluid_" + name, std::move(rule));
   };
   add("sgd", {.step = regularised<sgd>, .restsWithoutGradient = true});
-  add("momentum", {regularised<momentum>, {"adam_beta1"}});
-  add("nesterov", {regularised<nesterov>, {"adam_beta1"}});
-  add("adagrad",
-      {.step = regularised<adagrad>, .settings = {"ada_epsilon"}, .restsWithoutGradient = true});
-  add("decayed_adagrad", {regularised<decayedAdagrad>, {"ada_rou", "ada_epsilon"}});
-  add("rmsprop", {regularised<rmsprop>, {"ada_rou", "ada_epsilon", "adam_beta1"}});
-  add("centered_rmsprop", {regularised<centeredRmsprop>, {"ada_rou", "ada_epsilon", "adam_beta1"}});
-  add("adadelta", {regularised<adadelta>, {"ada_rou", "ada_epsilon"}});
-  add("adam", {regularised<adam>, {"adam_beta1", "adam_beta2", "adam_epsilon"}});
-  add("adamax", {regularised<adamax>, {"adam_beta1", "adam_beta2", "adam_epsilon"}});
+  add("momentum", {regularised<fluidMomentum>, {"adam_beta1"}});
+  add("nesterov", {regularised<fluidNesterov>, {"adam_beta1"}});
+  add("adagrad", {.step = regularised<fluidAdagrad>,
+                  .settings = {"ada_epsilon"},
+                  .restsWithoutGradient = true});
+  add("decayed_adagrad", {regularised<fluidDecayedAdagrad>, {"ada_rou", "ada_epsilon"}});
+  add("rmsprop", {regularised<fluidRmsprop>, {"ada_rou", "ada_epsilon", "adam_beta1"}});
+  add("centered_rmsprop",
+      {regularised<fluidCenteredRmsprop>, {"ada_rou", "ada_epsilon", "adam_beta1"}});
+  add("adadelta", {regularised<fluidAdadelta>, {"ada_rou", "ada_epsilon"}});
+  add("adam", {regularised<fluidAdam>, {"adam_beta1", "adam_beta2", "adam_epsilon"}});
+  add("adamax", {regularised<fluidAdamax>, {"adam_beta1", "adam_beta2", "adam_epsilon"}});
   return rules;
 }
 

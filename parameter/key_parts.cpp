@@ -10,7 +10,7 @@ namespace {
 
 using Words = std::vector<uint32_t>;
 
-std::string bytesIn(const Words& words) {
+std::string bytesOfWords(const Words& words) {
   return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint32_t)};
 }
 
@@ -81,7 +81,7 @@ class KeyList {
       own[part].push_back(routed);
     }
     for (size_t part = 0; part < parts.size(); ++part) {
-      parts[part][name_ + entry] = bytesIn(own[part]);
+      parts[part][name_ + entry] = bytesOfWords(own[part]);
     }
   }
 
@@ -112,7 +112,7 @@ StateEntries joinKeys(const std::vector<const StateReader*>& parts, const std::s
   }
   for (const char* entry : {"rows/order", "waiting/order"}) {
     if (parts.front()->has(prefix + entry))
-      whole[entry] = bytesIn(joinOrders(parts, prefix + entry));
+      whole[entry] = bytesOfWords(joinOrders(parts, prefix + entry));
   }
   return whole;
 }

@@ -25,5 +25,10 @@ cmake --build build-lint --target proto_headers
 ninja -C build-lint -t targets all | grep -o '^[^:]*\.pch' | xargs ninja -C build-lint
 # Where there is no CUDA Toolkit, math/cuda/ has no compile commands.
 grep -q /math/cuda/ build-lint/compile_commands.json || unbuilt=':!math/cuda'
-files '*.cpp' ${unbuilt:+"$unbuilt"} | xargs -P "$(nproc)" -n 4 clang-tidy-22 --quiet -p build-lint 2>&1 |
+# The units of cmake/units.cmake, and then the files that are in none.
+mapfile -t units < <(sed -n 's|^ *"file": "\(.*/Unity/.*\)".*|\1|p' build-lint/compile_commands.json)
+sed -n "s|^#include \"$PWD/\(.*\)\"|\1|p" "${units[@]}" </dev/null >build-lint/in_units.txt
+mapfile -t others < <(files '*.cpp' ${unbuilt:+"$unbuilt"} | grep -vxFf build-lint/in_units.txt)
+printf '%s\0' "${units[@]}" "${others[@]}" |
+  xargs -0 -P "$(nproc)" -n 1 clang-tidy-22 --quiet -p build-lint 2>&1 |
   { grep -v 'warnings\? generated\.$' || true; }

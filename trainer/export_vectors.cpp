@@ -26,7 +26,9 @@ namespace paddle {
 namespace fs = std::filesystem;
 namespace {
 
-std::vector<std::string> flagNames() { return {"embedding", "dict_file", "glove", "config_args"}; }
+std::vector<std::string> vectorFlagNames() {
+  return {"embedding", "dict_file", "glove", "config_args"};
+}
 
 /// The dictionary that the vectors were loaded by, if any.
 std::string configuredDictionary(const TrainerConfig& config, const std::string& table) {
@@ -64,7 +66,7 @@ void exportVectors(std::span<const std::string> words, const Host& host) {
   const size_t operandCount = std::min<size_t>(words.size(), 2);
   const auto operands =
       parseOperands(words.first(operandCount), 2, 2, "export_vectors MODEL OUT.txt [FLAGS]");
-  parseFlags(words.subspan(operandCount), flagNames(), {});
+  parseFlags(words.subspan(operandCount), vectorFlagNames(), {});
   const Options options = readTrainFlags({});
   const std::string model = findModel(operands[0]);
   const std::string& output = operands[1];
@@ -89,7 +91,8 @@ void exportVectors(std::span<const std::string> words, const Host& host) {
 }
 
 std::string describeExportFlags() {
-  return "\n  MODEL  A model file, a pass folder or a save folder\n\n" + describeFlags(flagNames());
+  return "\n  MODEL  A model file, a pass folder or a save folder\n\n" +
+         describeFlags(vectorFlagNames());
 }
 
 }  // namespace paddle

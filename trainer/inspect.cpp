@@ -94,7 +94,7 @@ std::string endsOf(const ModelConfig& model) {
   return text;
 }
 
-std::string sourceOf(const MemoryConfig& memory) {
+std::string sourceOfMemory(const MemoryConfig& memory) {
   if (memory.layer_name() == memory.link_name() && memory.has_boot_layer_name()) {
     return "all of " + memory.boot_layer_name();
   }
@@ -117,7 +117,7 @@ std::map<std::string, std::string> wiringOf(const ModelConfig& model) {
     for (const LinkConfig& link : part.in_links()) wiring[link.link_name()] = link.layer_name();
     for (const LinkConfig& link : part.out_links()) wiring[link.link_name()] = link.layer_name();
     for (const MemoryConfig& memory : part.memories())
-      wiring[memory.link_name()] = sourceOf(memory);
+      wiring[memory.link_name()] = sourceOfMemory(memory);
   }
   return wiring;
 }

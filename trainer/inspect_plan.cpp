@@ -42,7 +42,7 @@ std::string describePlan(const ModelConfig& model, const Arguments& inputs, Pass
       inUnits(planned.parameterBytes), trains ? "parameters and gradients" : "parameters");
 }
 
-Batch firstBatch(const TrainerConfig& config) {
+Batch batchToPlanFor(const TrainerConfig& config) {
   const auto data = makeDataProvider(
       config.data_config(), config.model_config(),
       {.batchSize = config.opt_config().batch_size(), .neverShuffle = true, .isReadOnce = true});
@@ -59,7 +59,7 @@ std::string describePlans(const TrainerConfig& config, bool readsData) {
   const int64_t batchSize = config.opt_config().batch_size();
   require(batchSize > 0, "batch_size is {}; expected 1 or more", batchSize);
   const Batch batch =
-      readsData ? firstBatch(config) : Batch{simplestBatch(model, batchSize), batchSize};
+      readsData ? batchToPlanFor(config) : Batch{simplestBatch(model, batchSize), batchSize};
   std::string text =
       readsData ? fmt::format("For the first batch of the training data: {} samples\n", batch.size)
                 : fmt::format(

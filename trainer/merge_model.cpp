@@ -20,14 +20,14 @@ DEFINE_bool(legacy_format, false, "Write PaddlePaddle's merged model, which has 
 namespace paddle {
 namespace {
 
-std::vector<std::string> flagNames() {
+std::vector<std::string> mergeFlagNames() {
   return {"config_file", "model_dir", "model_file", "legacy_format",
           "config_args", "with_cost", "use_gpu"};
 }
 
 /// Returns the flags that are shared with `train`.
 Options readFlags(std::span<const std::string> words) {
-  auto given = parseFlags(words, flagNames(), {});
+  auto given = parseFlags(words, mergeFlagNames(), {});
   for (const char* name : {"config_file", "model_dir", "model_file"}) {
     require(!given[name].empty(),
             "--{} is missing; expected: paddle merge_model --config_file=CONFIG "
@@ -70,6 +70,6 @@ void mergeModel(std::span<const std::string> words, const Host& host) {
   }
 }
 
-std::string describeMergeFlags() { return "\n" + describeFlags(flagNames()); }
+std::string describeMergeFlags() { return "\n" + describeFlags(mergeFlagNames()); }
 
 }  // namespace paddle

@@ -30,7 +30,7 @@ std::string barOf(double share) {
 }
 
 /// The names that Python makes up are too long for a line that has several.
-std::string labelOf(const EvaluatorConfig& evaluator) {
+std::string metricLabel(const EvaluatorConfig& evaluator) {
   if (evaluator.name().find("_evaluator") == std::string::npos) return evaluator.name();
   if (evaluator.type() == "precision_recall" || evaluator.type() == "chunk") return "F1";
   return evaluator.type().substr(evaluator.type().find_last_of("-_") + 1);
@@ -45,7 +45,8 @@ ProgressBar::ProgressBar(const Job& job, const NeuralNetwork& network, const Dat
   if (!isShown_) return;
   const std::unique_ptr<Evaluator> all = network.makeEvaluator();
   for (const EvaluatorConfig& evaluator : network.config().evaluators()) {
-    if (const auto key = mainKeyOf(evaluator, *all)) figures_.push_back({labelOf(evaluator), *key});
+    if (const auto key = mainKeyOf(evaluator, *all))
+      figures_.push_back({metricLabel(evaluator), *key});
   }
 }
 

@@ -17,7 +17,7 @@ namespace {
 
 constexpr int kNoLayer = -1;
 
-int findLayer(const ModelConfig& model, const std::string& name) {
+int indexOfLayer(const ModelConfig& model, const std::string& name) {
   const auto found = std::ranges::find(model.layers(), name, &LayerConfig::name);
   return found == model.layers().end() ? kNoLayer : int(found - model.layers().begin());
 }
@@ -65,10 +65,10 @@ int sourceOf(const ModelConfig& model, int reader, const std::string& name) {
   if (name.empty()) return reader - 1;
   for (const SubModelConfig& group : model.sub_models()) {
     for (const LinkConfig& link : group.out_links()) {
-      if (link.link_name() == name) return findLayer(model, link.layer_name());
+      if (link.link_name() == name) return indexOfLayer(model, link.layer_name());
     }
   }
-  return findLayer(model, name);
+  return indexOfLayer(model, name);
 }
 
 /// Sizes the layers that make the prediction which `cost` reads: one, or the terms of a sum.
@@ -140,7 +140,7 @@ void weighCosts(const FittedSlot& weight, ModelConfig& model) {
   }
   if (!isRead) return;
   // A layer must come before those that read it.
-  if (const int at = findLayer(model, name); at != kNoLayer) {
+  if (const int at = indexOfLayer(model, name); at != kNoLayer) {
     auto& layers = *model.mutable_layers();
     std::rotate(layers.pointer_begin(), layers.pointer_begin() + at,
                 layers.pointer_begin() + at + 1);
@@ -158,7 +158,7 @@ int fillFromSlots(const DataConfig& data, ModelConfig& model) {
     for (int i = data.fitted().slot_size() - 1; i >= 0; --i) {
       const FittedSlot& fitted = data.fitted().slot(i);
       if (isInput(fitted.slot()) != inputs) continue;
-      if (const int at = findLayer(model, fitted.slot().name()); at != kNoLayer) {
+      if (const int at = indexOfLayer(model, fitted.slot().name()); at != kNoLayer) {
         giveShape(fitted, *model.mutable_layers(at));
       } else if (fitted.slot().name() != kImpliedWeight) {
         prependDataLayer(fitted, model);

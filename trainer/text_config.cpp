@@ -12,6 +12,7 @@
 #include "gserver/machines/model_builder.h"
 #include "proto/trainer_config.pb.h"
 #include "utils/error.h"
+#include "utils/files.h"
 #include "utils/suggest.h"
 
 namespace paddle {
@@ -24,7 +25,6 @@ constexpr int kDeepestNesting = 64;
 constexpr int kNoLine = -1;  // protobuf counts lines from 0
 
 pb::io::ArrayInputStream streamOf(std::string_view content) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (content.starts_with(kByteOrderMark)) content.remove_prefix(kByteOrderMark.size());
   return {content.data(), static_cast<int>(content.size())};
 }

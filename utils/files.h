@@ -6,8 +6,12 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 namespace paddle {
+
+/// How some editors begin a file in UTF-8.
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 /// A file whose every failure is an Error with its name and the system's reason.
 class File {

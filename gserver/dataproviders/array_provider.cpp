@@ -89,9 +89,9 @@ class ArrayReader final : public BatchReader {
   std::vector<ArraySlot> slots_;
 };
 
-std::unique_ptr<BatchReader> makeReader(const DataConfig& data,
-                                        const std::vector<DataLayer>& inputs,
-                                        const ProviderOptions& options) {
+std::unique_ptr<BatchReader> makeArrayReader(const DataConfig& data,
+                                             const std::vector<DataLayer>& inputs,
+                                             const ProviderOptions& options) {
   return std::make_unique<ArrayReader>(data, inputs, options);
 }
 
@@ -102,10 +102,10 @@ void fillShapes(const DataConfig& data, std::vector<DataLayer>& inputs) {
   }
 }
 
-const bool registered = providerTypes().add("arrays", {.make = makeReader,
-                                                       .fields = {"array", "shuffle"},
-                                                       .fillShapes = fillShapes,
-                                                       .takesItsShare = true});
+const bool kArraysRegistered = providerTypes().add("arrays", {.make = makeArrayReader,
+                                                              .fields = {"array", "shuffle"},
+                                                              .fillShapes = fillShapes,
+                                                              .takesItsShare = true});
 
 }  // namespace
 }  // namespace paddle

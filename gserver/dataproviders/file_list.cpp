@@ -10,7 +10,6 @@ namespace paddle {
 namespace {
 
 constexpr int64_t kMostListBytes = 1 << 30;
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 std::vector<std::string> readNames(const std::string& path) {
   const std::string content = readFile(path, kMostListBytes);

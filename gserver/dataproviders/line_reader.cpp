@@ -3,19 +3,19 @@
 #include <algorithm>
 
 #include "utils/error.h"
+#include "utils/files.h"
 
 namespace paddle {
 namespace {
 
-constexpr size_t kBufferBytes = 1 << 16;
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr size_t kPieceBytes = 1 << 16;
 
 bool endsLine(char byte) { return byte == '\n' || byte == '\r'; }
 
 }  // namespace
 
 LineReader::LineReader(const std::filesystem::path& path, int64_t mostLineBytes)
-    : stream_(path), mostLineBytes_(mostLineBytes), buffer_(kBufferBytes) {}
+    : stream_(path), mostLineBytes_(mostLineBytes), buffer_(kPieceBytes) {}
 
 std::optional<std::string_view> LineReader::next() {
   ++lineNumber_;

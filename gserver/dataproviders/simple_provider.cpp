@@ -139,8 +139,8 @@ void fitInputs(const DataConfig& data, std::vector<DataLayer>& inputs) {
           features.name, features.size);
 }
 
-std::unique_ptr<BatchReader> makeReader(const DataConfig& data, std::vector<DataLayer> inputs,
-                                        const ProviderOptions& options) {
+std::unique_ptr<BatchReader> makeSimpleReader(const DataConfig& data, std::vector<DataLayer> inputs,
+                                              const ProviderOptions& options) {
   fitInputs(data, inputs);
   Batching batching{.batchSize = options.batchSize,
                     .shuffle = shouldShuffle(true, options),
@@ -153,8 +153,8 @@ std::unique_ptr<BatchReader> makeReader(const DataConfig& data, std::vector<Data
                       batching);
 }
 
-const bool registered = providerTypes().add(
-    "simple", {.make = makeReader,
+const bool kSimpleRegistered = providerTypes().add(
+    "simple", {.make = makeSimpleReader,
                .fields = {"files", "file_names", "feat_dim", "context_len", "buffer_capacity"},
                .fillShapes = fitInputs});
 

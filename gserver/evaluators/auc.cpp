@@ -157,16 +157,16 @@ class RankAuc final : public SummingEvaluator {
   }
 };
 
-const bool kRegistered = registerEvaluator({.name = "last-column-auc",
-                                            .inputs = "a score, a label and perhaps a weight",
-                                            .fewestInputs = 2,
-                                            .mostInputs = 3,
-                                            .make = construct<LastColumnAuc>}) &&
-                         registerEvaluator({.name = "rankauc",
-                                            .inputs = "a score, clicks and perhaps views",
-                                            .fewestInputs = 2,
-                                            .mostInputs = 3,
-                                            .make = construct<RankAuc>});
+const bool kAucRegistered = registerEvaluator({.name = "last-column-auc",
+                                               .inputs = "a score, a label and perhaps a weight",
+                                               .fewestInputs = 2,
+                                               .mostInputs = 3,
+                                               .make = construct<LastColumnAuc>}) &&
+                            registerEvaluator({.name = "rankauc",
+                                               .inputs = "a score, clicks and perhaps views",
+                                               .fewestInputs = 2,
+                                               .mostInputs = 3,
+                                               .make = construct<RankAuc>});
 
 }  // namespace
 }  // namespace paddle

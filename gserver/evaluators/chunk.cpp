@@ -105,7 +105,7 @@ class ChunkF1 final : public SummingEvaluator {
   std::set<int64_t> excluded_;
 };
 
-const bool kRegistered =
+const bool kChunkRegistered =
     registerEvaluator({.name = "chunk",
                        .inputs = "predicted tags and true tags",
                        .fewestInputs = 2,

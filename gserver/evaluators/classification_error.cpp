@@ -84,7 +84,7 @@ class SequenceClassificationError final : public ClassificationError {
 };
 
 template <class Type>
-bool registerAs(const std::string& name) {
+bool registerErrorRate(const std::string& name) {
   return registerEvaluator({.name = name,
                             .inputs = "a prediction, a label and perhaps a weight",
                             .fewestInputs = 2,
@@ -93,8 +93,9 @@ bool registerAs(const std::string& name) {
                             .make = construct<Type>});
 }
 
-const bool kRegistered = registerAs<ClassificationError>("classification_error") &&
-                         registerAs<SequenceClassificationError>("seq_classification_error");
+const bool kClassificationErrorRegistered =
+    registerErrorRate<ClassificationError>("classification_error") &&
+    registerErrorRate<SequenceClassificationError>("seq_classification_error");
 
 }  // namespace
 

@@ -115,11 +115,11 @@ class CtcEditDistance final : public SummingEvaluator {
   }
 };
 
-const bool kRegistered = registerEvaluator({.name = "ctc_edit_distance",
-                                            .inputs = "scores and labels",
-                                            .fewestInputs = 2,
-                                            .mostInputs = 2,
-                                            .make = construct<CtcEditDistance>});
+const bool kCtcEditDistanceRegistered = registerEvaluator({.name = "ctc_edit_distance",
+                                                           .inputs = "scores and labels",
+                                                           .fewestInputs = 2,
+                                                           .mostInputs = 2,
+                                                           .make = construct<CtcEditDistance>});
 
 }  // namespace
 }  // namespace paddle

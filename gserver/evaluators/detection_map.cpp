@@ -188,7 +188,7 @@ class DetectionMap final : public BasicEvaluator {
   std::map<int64_t, ClassRecord> classes_;
 };
 
-const bool kRegistered = registerEvaluator(
+const bool kDetectionMapRegistered = registerEvaluator(
     {.name = "detection_map",
      .inputs = "detections and truths",
      .fewestInputs = 2,

@@ -128,16 +128,17 @@ bool registerForLayers(const std::string& name, const std::vector<std::string>& 
                             .make = construct<Type>});
 }
 
-const bool kRegistered = registerForLayers<ValuePrinter>("value_printer") &&
-                         registerForLayers<GradientPrinter>("gradient_printer") &&
-                         registerForLayers<MaxIdPrinter>("max_id_printer", {"num_results"}) &&
-                         registerForLayers<MaxFramePrinter>("max_frame_printer", {"num_results"}) &&
-                         registerEvaluator({.name = "classification_error_printer",
-                                            .inputs = "a prediction and a label",
-                                            .fewestInputs = 2,
-                                            .mostInputs = 2,
-                                            .fields = {"top_k", "classification_threshold"},
-                                            .make = construct<ClassificationErrorPrinter>});
+const bool kLogPrintersRegistered =
+    registerForLayers<ValuePrinter>("value_printer") &&
+    registerForLayers<GradientPrinter>("gradient_printer") &&
+    registerForLayers<MaxIdPrinter>("max_id_printer", {"num_results"}) &&
+    registerForLayers<MaxFramePrinter>("max_frame_printer", {"num_results"}) &&
+    registerEvaluator({.name = "classification_error_printer",
+                       .inputs = "a prediction and a label",
+                       .fewestInputs = 2,
+                       .mostInputs = 2,
+                       .fields = {"top_k", "classification_threshold"},
+                       .make = construct<ClassificationErrorPrinter>});
 
 }  // namespace
 }  // namespace paddle

@@ -157,7 +157,7 @@ bool registerLoss(const std::string& name) {
                             .make = construct<Type>});
 }
 
-const bool kRegistered =
+const bool kMeansRegistered =
     registerSum<RowSum>("sum") && registerSum<LastColumnSum>("last-column-sum") &&
     registerLoss<MeanAbsoluteError>("mae") && registerLoss<RootMeanSquareError>("rmse") &&
     registerLoss<LogLoss>("log_loss");

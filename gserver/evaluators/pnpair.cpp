@@ -118,7 +118,7 @@ class PnPair final : public BasicEvaluator {
   mutable QueryTable queries_{weighPairs};
 };
 
-const bool kRegistered =
+const bool kPnpairRegistered =
     registerEvaluator({.name = "pnpair",
                        .inputs = "a score, a label, a query id and perhaps a weight",
                        .fewestInputs = 3,

@@ -152,7 +152,7 @@ class PrecisionRecall final : public BasicEvaluator {
   bool hasSparseLabels_ = false;
 };
 
-const bool kRegistered =
+const bool kPrecisionRecallRegistered =
     registerEvaluator({.name = "precision_recall",
                        .inputs = "a prediction, a label and perhaps a weight",
                        .fewestInputs = 2,

@@ -168,7 +168,7 @@ class MeanOverLists final : public BasicEvaluator {
 };
 
 template <ListMeasure kMeasure>
-bool registerAs(const std::string& name) {
+bool registerRanking(const std::string& name) {
   return registerEvaluator(
       {.name = name,
        .inputs = "a score, a relevance and perhaps a query id",
@@ -180,8 +180,9 @@ bool registerAs(const std::string& name) {
        }});
 }
 
-const bool kRegistered = registerAs<normalisedGain>("ndcg") &&
-                         registerAs<averagePrecision>("map") && registerAs<reciprocalRank>("mrr");
+const bool kRankingRegistered = registerRanking<normalisedGain>("ndcg") &&
+                                registerRanking<averagePrecision>("map") &&
+                                registerRanking<reciprocalRank>("mrr");
 
 }  // namespace
 }  // namespace paddle

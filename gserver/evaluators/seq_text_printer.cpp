@@ -151,12 +151,13 @@ class SequenceTextPrinter final : public Printer {
   std::shared_ptr<ResultFile> file_;
 };
 
-const bool kRegistered = registerEvaluator({.name = "seq_text_printer",
-                                            .inputs = "sequences of ids, perhaps after sample ids",
-                                            .fewestInputs = 1,
-                                            .mostInputs = 2,
-                                            .fields = {"result_file", "dict_file", "delimited"},
-                                            .make = construct<SequenceTextPrinter>});
+const bool kSeqTextPrinterRegistered =
+    registerEvaluator({.name = "seq_text_printer",
+                       .inputs = "sequences of ids, perhaps after sample ids",
+                       .fewestInputs = 1,
+                       .mostInputs = 2,
+                       .fields = {"result_file", "dict_file", "delimited"},
+                       .make = construct<SequenceTextPrinter>});
 
 }  // namespace
 }  // namespace paddle

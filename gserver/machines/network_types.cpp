@@ -6,9 +6,9 @@ namespace paddle {
 namespace {
 
 // One machine serves all: sub-networks are unconnected parts of its graph, and a group is a step.
-const bool kRegistered = registerNetwork<NeuralNetwork>("nn") &&
-                         registerNetwork<NeuralNetwork>("recurrent_nn") &&
-                         registerNetwork<NeuralNetwork>("multi_nn");
+const bool kNetworkTypesRegistered = registerNetwork<NeuralNetwork>("nn") &&
+                                     registerNetwork<NeuralNetwork>("recurrent_nn") &&
+                                     registerNetwork<NeuralNetwork>("multi_nn");
 
 }  // namespace
 

@@ -15,7 +15,6 @@ namespace {
 using Floats = std::vector<float>;
 
 int64_t quotientUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-int64_t inWholeVectors(int64_t count) { return quotientUp(count, vectorLanes()) * vectorLanes(); }
 
 float* roomFor(Floats& scratch, int64_t count) {
   if (std::ssize(scratch) < count) scratch.resize(count);

@@ -14,8 +14,8 @@ Pooling inFastestOrder(Pooling shape) {
 }
 
 /// A pooling in oneDNN's terms.
-struct Problem {
-  Problem(const Pooling& shape, int64_t images)
+struct PoolingProblem {
+  PoolingProblem(const Pooling& shape, int64_t images)
       : input(inputLayout(images, inFastestOrder(shape))),
         output(outputLayout(images, inFastestOrder(shape))),
         strides{shape.y.stride, shape.x.stride},
@@ -58,7 +58,7 @@ bool canPool(const Pooling& shape) {
 Tensor pool(const Pooling& shape, const Tensor& input, bool forBackward, const Tensor& output) {
   const bool keepsWinners = forBackward && shape.kind == PoolKind::Max;
   const auto make = [&] {
-    const Problem problem(shape, input.rows());
+    const PoolingProblem problem(shape, input.rows());
     const auto description = problem.forward(keepsWinners);
     std::vector<Kernel::Port> ports = {{DNNL_ARG_SRC, inputLayout(input.rows(), shape)},
                                        {DNNL_ARG_DST, outputLayout(input.rows(), shape), true}};
@@ -75,7 +75,7 @@ Tensor pool(const Pooling& shape, const Tensor& input, bool forBackward, const T
 void poolBackward(const Pooling& shape, const Tensor& winners, const Tensor& outputGradient,
                   const Tensor& inputGradient) {
   const auto make = [&] {
-    const Problem problem(shape, inputGradient.rows());
+    const PoolingProblem problem(shape, inputGradient.rows());
     const auto description = problem.backward();
     std::vector<Kernel::Port> ports = {
         {DNNL_ARG_DIFF_DST, outputLayout(inputGradient.rows(), shape)},

@@ -10,11 +10,6 @@
 namespace paddle {
 namespace {
 
-int64_t inWholeVectors(int64_t count) {
-  const int64_t lanes = vectorLanes();
-  return (count + lanes - 1) / lanes * lanes;
-}
-
 void dotsByProduct(const PairwiseDots& kernel, int64_t begin, int64_t end) {
   const int64_t size = kernel.size;
   const int64_t count = kernel.vectors.cols / size;

@@ -16,7 +16,7 @@
 namespace paddle {
 namespace {
 
-constexpr int64_t kCacheLine = 64;
+constexpr int64_t kCacheLineBytes = 64;
 constexpr int64_t kHugePage = 2 << 20;
 
 // A plain kernel spends its time on index arithmetic: about this many simple operations a step.
@@ -25,7 +25,7 @@ constexpr int64_t kStepWork = 64;
 void* allocateHost(int64_t bytes) {
   const bool isHuge = bytes >= kHugePage;
   void* block = nullptr;
-  if (posix_memalign(&block, isHuge ? kHugePage : kCacheLine, bytes) != 0) return nullptr;
+  if (posix_memalign(&block, isHuge ? kHugePage : kCacheLineBytes, bytes) != 0) return nullptr;
   if (isHuge) madvise(block, bytes, MADV_HUGEPAGE);
   return block;
 }

@@ -7,6 +7,11 @@ namespace paddle {
 /// Floats in a vector of the instruction set in use.
 int vectorLanes();
 
+inline int64_t inWholeVectors(int64_t count) {
+  const int64_t lanes = vectorLanes();
+  return (count + lanes - 1) / lanes * lanes;
+}
+
 /// A product of matrices that are already in the cache, so that packing them would not pay.
 struct SmallProduct {
   /// Rows that are computed together; a multiple of this wastes nothing.

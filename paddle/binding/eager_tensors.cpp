@@ -20,8 +20,6 @@ using namespace eager;
 using namespace py::literals;
 using TensorClass = py::class_<Variable, VariablePtr>;
 
-py::object numpy(const char* name) { return py::module_::import("numpy").attr(name); }
-
 int64_t integerOf(py::handle value) {
   const Py_ssize_t number = PyNumber_AsSsize_t(value.ptr(), nullptr);
   if (PyErr_Occurred() != nullptr) throw py::error_already_set();

@@ -20,11 +20,6 @@ struct GivenCapsule {
   py::handle capsule;
 };
 
-py::object numpy(const char* name) {
-  static const py::handle kModule = py::module_::import("numpy").release();
-  return kModule.attr(name);
-}
-
 const char* formatOf(DType type) {
   if (type == DType::Float32) return "f";
   return type == DType::Int64 ? "l" : "?";
@@ -117,6 +112,11 @@ int getBuffer(PyObject* self, Py_buffer* view, int flags) {
 }
 
 }  // namespace
+
+py::object numpy(const char* name) {
+  static const py::handle kModule = py::module_::import("numpy").release();
+  return kModule.attr(name);
+}
 
 VariablePtr variableFrom(py::handle value) {
   if (PyFloat_Check(value.ptr())) return variableOf(numberOf(value.cast<float>()));

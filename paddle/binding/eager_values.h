@@ -8,6 +8,9 @@
 
 namespace paddle::binding {
 
+/// What NumPy has of this name.
+pybind11::object numpy(const char* name);
+
 /// A tensor itself, or one of a number, an array, a list or a DLPack producer. It shares their
 /// memory where it can.
 eager::VariablePtr variableFrom(pybind11::handle value);

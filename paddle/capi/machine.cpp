@@ -59,8 +59,8 @@ SharedNetwork& networkOf(paddle_gradient_machine handle) {
   return machine.network;
 }
 
-paddle_error create(const char* function, paddle_gradient_machine* result,
-                    const std::function<std::unique_ptr<Machine>()>& make) {
+paddle_error createMachine(const char* function, paddle_gradient_machine* result,
+                           const std::function<std::unique_ptr<Machine>()>& make) {
   return computing(function, [&] {
     *given(result, "the place for the machine") = nullptr;
     *result = publish(make());
@@ -140,13 +140,13 @@ paddle_error paddle_init_thread() { return kPD_NO_ERROR; }
 
 paddle_error paddle_gradient_machine_create_for_inference(paddle_gradient_machine* machine,
                                                           const void* config, int size) {
-  return create(__func__, machine,
-                [&] { return std::make_unique<Machine>(parseConfig(config, size)); });
+  return createMachine(__func__, machine,
+                       [&] { return std::make_unique<Machine>(parseConfig(config, size)); });
 }
 
 paddle_error paddle_gradient_machine_create_for_inference_with_parameters(
     paddle_gradient_machine* machine, const void* model, uint64_t size) {
-  return create(__func__, machine, [&] {
+  return createMachine(__func__, machine, [&] {
     const FileInMemory file({static_cast<const char*>(given(model, "the model")), size});
     const auto stored = parsing([&] { return StoredModel::open(file.path()); });
     demand(stored->config() != nullptr, kPD_NOT_SUPPORTED,
@@ -160,7 +160,7 @@ paddle_error paddle_gradient_machine_create_for_inference_with_parameters(
 
 paddle_error paddle_gradient_machine_create_from_path(paddle_gradient_machine* machine,
                                                       const char* path, const char* layers) {
-  return create(__func__, machine, [&] {
+  return createMachine(__func__, machine, [&] {
     const std::filesystem::path model = findModel(given(path, "the path"));
     const Host withoutPython{.handOver = [&] {
       throw Refusal(kPD_NOT_SUPPORTED,
@@ -178,7 +178,7 @@ paddle_error paddle_gradient_machine_create_from_path(paddle_gradient_machine* m
 paddle_error paddle_gradient_machine_create_shared_param(paddle_gradient_machine origin,
                                                          const void* config, int size,
                                                          paddle_gradient_machine* machine) {
-  return create(__func__, machine, [&] {
+  return createMachine(__func__, machine, [&] {
     const Machine& first = open<Machine>(origin);
     return std::make_unique<Machine>(
         config != nullptr ? parseConfig(config, size) : first.network.config(), first);

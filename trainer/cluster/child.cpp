@@ -18,7 +18,6 @@
 namespace paddle {
 namespace {
 
-constexpr int kEndedBySignal = 128;
 constexpr int kCannotRun = 127;
 
 void checkCall(bool hasWorked, const std::string& name) {

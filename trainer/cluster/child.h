@@ -12,6 +12,9 @@
 
 namespace paddle {
 
+/// What a shell adds to the number of the signal that ended a process.
+inline constexpr int kEndedBySignal = 128;
+
 struct ChildCommand {
   /// For the log, such as "trainer 1".
   std::string name;

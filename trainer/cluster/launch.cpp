@@ -14,7 +14,6 @@
 namespace paddle {
 namespace {
 
-constexpr int kEndedBySignal = 128;
 /// For the others to say why they fail too, or to end as they should.
 constexpr double kSecondsOfGrace = 10;
 

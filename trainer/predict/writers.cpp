@@ -17,7 +17,7 @@
 namespace paddle::predict {
 namespace {
 
-using Kind = Field::Kind;
+using FieldKind = Field::Kind;
 
 void appendNumber(float value, std::string& text) {
   char digits[32];
@@ -89,8 +89,8 @@ class CsvWriter final : public BufferedWriter {
     std::vector<std::string> names;
     for (const Field& field : fields_) {
       for (int64_t i = 0; i < field.width; ++i) {
-        names.push_back(field.kind == Kind::Vector ? fmt::format("{}_{}", field.name, i)
-                                                   : field.name);
+        names.push_back(field.kind == FieldKind::Vector ? fmt::format("{}_{}", field.name, i)
+                                                        : field.name);
         addCell(names.back());
       }
     }
@@ -153,7 +153,7 @@ class JsonWriter final : public BufferedWriter {
   }
 
   void numbers(std::span<const float> values) override {
-    if (fields_[next_].kind == Kind::Vector) return appendArray(values, begin());
+    if (fields_[next_].kind == FieldKind::Vector) return appendArray(values, begin());
     appendJsonNumber(values.front(), begin());
   }
 
@@ -177,10 +177,10 @@ class NumPyWriter final : public BufferedWriter {
   NumPyWriter(std::vector<Field> fields, std::FILE* stream)
       : BufferedWriter(std::move(fields), stream) {
     for (const Field& field : fields_) {
-      require(field.kind != Kind::Sequence,
+      require(field.kind != FieldKind::Sequence,
               "'{}' is a sequence, which a NumPy matrix cannot hold; expected CSV or JSON Lines",
               field.name);
-      if (field.kind != Kind::Text) width_ += field.width;
+      if (field.kind != FieldKind::Text) width_ += field.width;
     }
     require(width_ > 0, "the results are text, which NumPy is not for; expected CSV or JSON Lines");
     require(std::ftell(stream_) == 0, "NumPy cannot go down a pipe; expected --output=FILE");
@@ -215,7 +215,7 @@ class NumPyWriter final : public BufferedWriter {
 
   void leaveEmpty() override {
     const Field& field = fields_[next_];
-    numbers(std::vector<float>(field.kind == Kind::Text ? 0 : field.width, NAN));
+    numbers(std::vector<float>(field.kind == FieldKind::Text ? 0 : field.width, NAN));
   }
 
   void closeRow() override { ++rows_; }

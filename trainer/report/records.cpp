@@ -16,15 +16,15 @@
 namespace paddle {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 /// A number that is not finite becomes null, and a byte that is no UTF-8 becomes U+FFFD.
-std::string textOf(const Json& value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+std::string textOf(const OrderedJson& value) {
+  return value.dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
-std::string lineOf(const std::string& type, const Moment& moment, const Json& fields) {
-  Json record = {{"type", type}, {"pass", moment.pass}};
+std::string lineOf(const std::string& type, const Moment& moment, const OrderedJson& fields) {
+  OrderedJson record = {{"type", type}, {"pass", moment.pass}};
   if (moment.batch) record["batch"] = *moment.batch;
   record["step"] = moment.step;
   record["seconds"] = moment.seconds;
@@ -42,7 +42,7 @@ std::string subModelOf(const ModelConfig& model, const LayerOwners& owners,
   return path;
 }
 
-Json describeLayers(const NeuralNetwork& network) {
+OrderedJson describeLayers(const NeuralNetwork& network) {
   const ModelConfig& model = network.config();
   std::map<std::string, int64_t> sizes;
   for (const auto& parameter : network.getParameters())
@@ -61,7 +61,7 @@ Json describeLayers(const NeuralNetwork& network) {
   }
 
   const LayerOwners owners(model);
-  Json layers = Json::array();
+  OrderedJson layers = OrderedJson::array();
   for (const LayerConfig& layer : model.layers()) {
     if (layer.type() == kGroupLayerType) continue;
     int64_t parameters = sizes[layer.bias_parameter_name()];
@@ -81,9 +81,9 @@ Json describeLayers(const NeuralNetwork& network) {
   return layers;
 }
 
-Json describeEvaluators(const ModelConfig& model) {
+OrderedJson describeEvaluators(const ModelConfig& model) {
   const LayerOwners owners(model);
-  Json evaluators = Json::array();
+  OrderedJson evaluators = OrderedJson::array();
   for (const std::string& name : evaluatorNames(model)) {
     const EvaluatorConfig& config = model.evaluators(static_cast<int>(evaluators.size()));
     const std::string input = config.input_layers().empty() ? "" : config.input_layers(0);
@@ -104,10 +104,10 @@ std::string settingsOf(TrainerConfig config) {
   return config.Utf8DebugString();
 }
 
-Json changedFlags() {
+OrderedJson changedFlags() {
   std::vector<gflags::CommandLineFlagInfo> flags;
   gflags::GetAllFlags(&flags);
-  Json changed = Json::object();
+  OrderedJson changed = OrderedJson::object();
   for (const auto& flag : flags) {
     if (flag.is_default || flag.filename.find("trainer/") == std::string::npos) continue;
     changed[flag.name] = flag.current_value;
@@ -115,8 +115,8 @@ Json changedFlags() {
   return changed;
 }
 
-Json describe(const Curve& curve) {
-  Json bins = Json::array();
+OrderedJson describe(const Curve& curve) {
+  OrderedJson bins = OrderedJson::array();
   for (const ScoreBin& bin : curve.bins) {
     bins.push_back({bin.lowest, bin.negatives, bin.positives, bin.scoreSum});
   }
@@ -126,16 +126,16 @@ Json describe(const Curve& curve) {
           {"bins", bins}};
 }
 
-Json describe(const ClassifierSummary& summary) {
-  Json fields = {{"prediction", summary.prediction},
-                 {"label", summary.label},
-                 {"rows", summary.rows},
-                 {"rows_left_out", summary.rowsLeftOut},
-                 {"right", summary.right},
-                 {"class_count", summary.classCount},
-                 {"classes", Json::array()},
-                 {"confusion", summary.confusion},
-                 {"curves", Json::array()}};
+OrderedJson describe(const ClassifierSummary& summary) {
+  OrderedJson fields = {{"prediction", summary.prediction},
+                        {"label", summary.label},
+                        {"rows", summary.rows},
+                        {"rows_left_out", summary.rowsLeftOut},
+                        {"right", summary.right},
+                        {"class_count", summary.classCount},
+                        {"classes", OrderedJson::array()},
+                        {"confusion", summary.confusion},
+                        {"curves", OrderedJson::array()}};
   for (const auto& [name, rows, predicted, right] : summary.classes) {
     fields["classes"].push_back(
         {{"name", name}, {"rows", rows}, {"predicted", predicted}, {"right", right}});
@@ -150,7 +150,7 @@ Json describe(const ClassifierSummary& summary) {
 std::vector<std::string> evaluatorNames(const ModelConfig& model) {
   std::vector<std::string> names;
   for (const EvaluatorConfig& config : model.evaluators()) {
-    const auto valid = Json::parse(textOf(config.name())).get<std::string>();
+    const auto valid = OrderedJson::parse(textOf(config.name())).get<std::string>();
     std::string name = valid;
     for (int number = 2; name == "cost" || std::ranges::count(names, name) > 0; ++number) {
       name = valid + "#" + std::to_string(number);
@@ -180,30 +180,31 @@ std::string runLine(const Moment& moment, const Job& job, const NeuralNetwork& n
 }
 
 std::string figuresLine(const Figures& figures) {
-  Json values = Json::object();
+  OrderedJson values = OrderedJson::object();
   for (const auto& [key, value] : figures.evaluators) values[key] = value;
-  Json fields = {{"samples", figures.samples}, {"cost", figures.cost}, {"evaluators", values}};
+  OrderedJson fields = {
+      {"samples", figures.samples}, {"cost", figures.cost}, {"evaluators", values}};
   if (figures.batches > 0) fields["batches"] = figures.batches;
   return lineOf(figures.type, figures.moment, fields);
 }
 
 std::string bestLine(const Moment& moment, const std::string& figure, double value,
                      std::optional<double> threshold) {
-  Json fields = {{"figure", figure}, {"value", value}};
+  OrderedJson fields = {{"figure", figure}, {"value", value}};
   if (threshold) fields["threshold"] = *threshold;
   return lineOf("best", moment, fields);
 }
 
 std::string classifiersLine(const Moment& moment, const std::string& data,
                             const std::vector<ClassifierSummary>& classifiers) {
-  Json all = Json::array();
+  OrderedJson all = OrderedJson::array();
   for (const ClassifierSummary& summary : classifiers) all.push_back(describe(summary));
   return lineOf("classifiers", moment, {{"data", data}, {"classifiers", all}});
 }
 
 std::string timesLine(const Moment& moment, double since, const NeuralNetwork& network,
                       const JobTimers& timers) {
-  Json layers = Json::array();
+  OrderedJson layers = OrderedJson::array();
   for (const LayerTimers& layer : network.timers()) {
     layers.push_back({{"name", layer.name},
                       {"type", layer.type},

@@ -26,6 +26,10 @@ std::string image(const std::string& name, int channels, int height, int width) 
       name, fmt::format("size: {} height: {} width: {}", channels * height * width, height, width));
 }
 
+std::string layer(const std::string& type, const std::string& fields) {
+  return fmt::format(R"(layers {{ type: "{}" {} }})", type, fields);
+}
+
 std::string data(const std::string& name, int size) {
   return fmt::format(R"(layers {{ name: "{}" type: "data" size: {} }})", name, size);
 }

@@ -20,6 +20,7 @@ std::vector<LayerCase>& layerCases();
 /// Each family has a file in layers/ that calls this.
 bool addLayerCases(const std::vector<LayerCase>& cases);
 
+std::string layer(const std::string& type, const std::string& fields = "");
 /// A data layer. `randomBatch` says how its name decides what it holds.
 std::string data(const std::string& name, int size);
 /// A layer `name` that needs a gradient, fed by the data layer `kind`_`name`.

@@ -14,7 +14,7 @@ using eager::VariablePtr;
 using eager::Variables;
 
 /// Each step after the passes, with the values that it reads counted back from its own.
-std::vector<std::string> stepsOf(const ModelConfig& model) {
+std::vector<std::string> tracedSteps(const ModelConfig& model) {
   const NeuralNetwork network(model);
   const ModelConfig& config = network.config();
   Graph graph = buildGraph(config, network.getParameters(),
@@ -63,7 +63,7 @@ TEST(Trace, LowersToThePlanOfTheSameConfig) {
                    {{"image", eager::variableOf(randomTensor({2, 1, 6, 6}, 2))},
                     {"label", eager::variableOf(ids({0, 2}).value)}},
                    [] { return eager::NamedVariables(); });
-  EXPECT_EQ(stepsOf(traced.config().model_config()), stepsOf(parseModel(R"(
+  EXPECT_EQ(tracedSteps(traced.config().model_config()), tracedSteps(parseModel(R"(
       layers { name: "image" type: "data" size: 36 height: 6 width: 6 }
       layers { name: "label" type: "data" size: 3 }
       layers { type: "conv" input: "image" num_filters: 16 conv { filter_size: 3 }

@@ -11,7 +11,7 @@
 namespace paddle::test {
 namespace {
 
-constexpr int kBatches = 12;
+constexpr int kSparseBatches = 12;
 constexpr int64_t kRows = 13;
 const std::string kDense = "dims: [13, 3] ";
 const std::string kSparse = kDense + "sparse_update: true ";
@@ -57,7 +57,7 @@ std::vector<float> wholeGradient(int batch) {
   return gradient.sum().toVector<float>();
 }
 
-void expectPlainResults(const std::string& settings, const std::string& ownText, Device& device) {
+void expectDenseResults(const std::string& settings, const std::string& ownText, Device& device) {
   SCOPED_TRACE(settings + " | " + ownText);
   const std::string globalText =
       "learning_rate_schedule: 'linear' learning_rate_decay_a: 0.002 ada_epsilon: 0.01 " + settings;
@@ -65,7 +65,7 @@ void expectPlainResults(const std::string& settings, const std::string& ownText,
   const ParameterConfig own = parameterConfig(ownText);
   TableTraining training(globalText, ownText, device);
   PlainParameter plain(global, own, training.value());
-  for (int batch = 1; batch <= kBatches; ++batch) {
+  for (int batch = 1; batch <= kSparseBatches; ++batch) {
     training.run(batch, batch);
     const std::vector<float> gradient = wholeGradient(batch);
     std::set<int64_t> idle;
@@ -100,8 +100,8 @@ TEST_P(EverySparseRule, FollowsItsFormulasWithAndWithoutSparseUpdate) {
       {"average_window: 0.5 learning_method: 'adadelta'", method() + "decay_rate: 0.3"}};
   for (Device* device : {&cpu(), &isolatedDevice(), &gpuUnderTest()}) {
     for (const auto& [global, own] : cases) {
-      expectPlainResults(method() + global, kSparse + own, *device);
-      expectPlainResults(method() + global, kDense + own, *device);
+      expectDenseResults(method() + global, kSparse + own, *device);
+      expectDenseResults(method() + global, kDense + own, *device);
     }
   }
 }
@@ -112,13 +112,13 @@ TEST_P(EverySparseRule, ResumesToTheSameBitsAfterAnyBatch) {
   for (const std::string& text : {kSparse + own, kSparse + own + "num_batches_regularization: 3"}) {
     TableTraining whole(global, text);
     const std::vector<float> pruned = whole.value().toVector<float>();
-    whole.run(1, kBatches);
+    whole.run(1, kSparseBatches);
     for (const int stop : {0, 2, 5, 7}) {
       TableTraining stopped(global, text);
       stopped.run(1, stop);
       TableTraining resumed(global, text);
       handOver(stopped, resumed);
-      resumed.run(stop + 1, kBatches);
+      resumed.run(stop + 1, kSparseBatches);
       EXPECT_TRUE(allClose(resumed.value(), whole.value(), 0)) << stop;
       EXPECT_TRUE(allClose(resumed.average(), whole.average(), 0)) << stop;
     }
@@ -178,7 +178,7 @@ TEST(SparseUpdates, AverageTheStoredValuesAndTrainAsWithout) {
     const std::string own = kSparse + "decay_rate: 0.3";
     TableTraining unaveraged("", own, *device);
     std::vector<std::vector<float>> history;
-    for (int batch = 1; batch <= kBatches; ++batch) {
+    for (int batch = 1; batch <= kSparseBatches; ++batch) {
       if (batch % Training::kBatchesPerPass == 1) unaveraged.updater->startPass(0);
       unaveraged.runBatch(batch);
       history.push_back(unaveraged.value().toVector<float>());

@@ -140,7 +140,7 @@ class ClassFitter final : public SlotFitter {
   std::vector<std::string_view> row_;
 };
 
-RowKind rowKindOf(const FittedSlot& fitted) {
+RowKind rowKindOfClasses(const FittedSlot& fitted) {
   if (fitted.slot().type() == "labels") return RowKind::SparseBinary;
   return fitted.slot().size() == 1 ? RowKind::Dense : RowKind::Id;
 }
@@ -148,7 +148,8 @@ RowKind rowKindOf(const FittedSlot& fitted) {
 class ClassEncoder final : public SlotEncoder {
  public:
   explicit ClassEncoder(const EncodeTask& task)
-      : SlotEncoder(task.fitted, rowKindOf(task.fitted), task.fitted.slot().type() == "tags"),
+      : SlotEncoder(task.fitted, rowKindOfClasses(task.fitted),
+                    task.fitted.slot().type() == "tags"),
         fitted_(task.fitted),
         reader_(fitted_.slot()),
         ids_(fitted_.token()),

@@ -33,7 +33,7 @@ std::string meaningOf(SlotConfig slot) {
   return slot.SerializeAsString();
 }
 
-std::string encodingOf(FittedSlot fitted) {
+std::string encodingOfSlot(FittedSlot fitted) {
   fitted.clear_slot();
   fitted.clear_count();
   return fitted.SerializeAsString();
@@ -117,7 +117,7 @@ void requireSameColumns(const DataConfig& data, const fs::path& model) {
   const FittedColumns others = readFittedColumns(model).value_or(FittedColumns());
   for (const FittedSlot& other : others.slot()) {
     const FittedSlot* own = findSlot(data.fitted(), other.slot().name());
-    require(!own || encodingOf(*own) == encodingOf(other),
+    require(!own || encodingOfSlot(*own) == encodingOfSlot(other),
             "{}: its {} was fitted on other data than that of this job's first model; test it in a "
             "job of its own",
             model.string(), describe(other.slot()));

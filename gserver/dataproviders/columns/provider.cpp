@@ -237,7 +237,7 @@ class ColumnReader final : public BatchReader {
   bool isEstimateFirm_ = false;
 };
 
-const bool kRegistered = providerTypes().add(
+const bool kProviderRegistered = providerTypes().add(
     "columns",
     {.make =
          [](const DataConfig& data, const std::vector<DataLayer>& inputs,

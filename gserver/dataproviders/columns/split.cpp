@@ -36,7 +36,7 @@ double givenStart(const ValidationConfig& validation) {
   });
 }
 
-uint64_t hashOf(Cells& cells) {
+uint64_t hashOfCells(Cells& cells) {
   uint64_t hash = 0;
   const auto add = [&](std::string_view text) {
     hash = XXH3_64bits_withSeed(text.data(), text.size(), hash);
@@ -167,7 +167,7 @@ Split::Split(const DataConfig& data, ColumnList& columns)
 uint64_t Split::keyOf(Cells& cells) const {
   if (column_.empty()) return 0;
   cells.in(column_);
-  return rule_ == Rule::Time ? timeIn(cells) >= since_ : hashOf(cells);
+  return rule_ == Rule::Time ? timeIn(cells) >= since_ : hashOfCells(cells);
 }
 
 bool Split::holdsOut(uint64_t key) {

@@ -26,7 +26,7 @@ bool isSequence(const SlotConfig& slot) {
   return slot.type() != "category" || slot.column_size() > 1;
 }
 
-RowKind rowKindOf(const SlotConfig& slot) {
+RowKind rowKindOfTokens(const SlotConfig& slot) {
   if (isFeatures(slot)) return RowKind::SparseFloat;
   if (slot.bag()) return RowKind::SparseBinary;
   return slot.keys() ? RowKind::StringKey : RowKind::Id;
@@ -137,7 +137,8 @@ class TokenFitter final : public SlotFitter {
 class TokenEncoder final : public SlotEncoder {
  public:
   explicit TokenEncoder(const EncodeTask& task)
-      : SlotEncoder(task.fitted, rowKindOf(task.fitted.slot()), isSequence(task.fitted.slot())),
+      : SlotEncoder(task.fitted, rowKindOfTokens(task.fitted.slot()),
+                    isSequence(task.fitted.slot())),
         slot_(task.fitted.slot()),
         tokenizer_(slot_),
         ids_(task.vocabulary.token()),

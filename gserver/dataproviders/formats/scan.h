@@ -10,13 +10,13 @@
 #include <string_view>
 #include <vector>
 
+#include "utils/files.h"
+
 #ifdef __SSE2__
 #include <emmintrin.h>
 #endif
 
 namespace paddle::formats {
-
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 inline bool isDigit(char letter) { return letter >= '0' && letter <= '9'; }
 inline bool isSpace(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }

@@ -23,7 +23,7 @@ ValueId lowerAddTo(const Inference& layer, Lowering& graph) {
   return graph.sum(layer.inputCount(), [&](int i) { return graph.input(i); });
 }
 
-const bool kRegistered = registerLayer({
+const bool kAddtoRegistered = registerLayer({
     .name = "addto",
     .help = "The sum of inputs of one size.",
     .aliases = {"mkldnn_addto"},

@@ -76,7 +76,7 @@ ValueId lowerConcat(const Inference& layer, Lowering& graph) {
   return graph.add(step, std::move(parts));
 }
 
-const bool kRegistered = registerLayer({
+const bool kConcatRegistered = registerLayer({
     .name = "concat",
     .help = "The inputs side by side; for images of one size, their channels stacked.",
     .aliases = {"mkldnn_concat"},

@@ -53,7 +53,7 @@ void inferLink(Inference& layer) {
   layer.output = {.kind = ValueShape::Kind::Unknown, .sequenceLevels = ValueShape::kUnknownLevels};
 }
 
-const bool kRegistered = registerLayer({
+const bool kDataRegistered = registerLayer({
     .name = "data",
     .help = "One slot of the data: dense or sparse rows of `size`, or ids below `size`. `height` "
             "and `width` make it an image, and `depth` a volume. With `holds_keys` it has no size, "

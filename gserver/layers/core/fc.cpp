@@ -16,7 +16,7 @@ ValueId lowerFc(const Inference& layer, Lowering& graph) {
   return graph.sum(layer.inputCount(), [&](int i) { return addProductWithWeight(i, graph); });
 }
 
-const bool kRegistered = registerLayer({
+const bool kFcRegistered = registerLayer({
     .name = "fc",
     .help = "The sum of each input, dense or sparse, times its own weight, [input size, `size`].",
     .aliases = {"mkldnn_fc"},

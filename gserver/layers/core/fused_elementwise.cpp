@@ -265,7 +265,7 @@ ValueId lowerFused(const Inference& layer, Lowering& graph) {
   return functors.isUnaryOuter ? graph.add(unary, {between}) : combine(*functors.binary, between);
 }
 
-const bool kRegistered = registerLayer({
+const bool kFusedElementwiseRegistered = registerLayer({
     .name = "fused_elemwise_activation",
     .help = "Inputs: x and y. `functor_list` is [B, U] for B(x, U(y)), or [U, B] for U(B(x, y)). B "
             "is `elementwise_add` or `elementwise_mul`; U is `relu`, `tanh`, `sigmoid` or `scale`, "

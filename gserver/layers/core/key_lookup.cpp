@@ -46,7 +46,7 @@ class WindowRows final : public ForwardOnlyLayer {
   const RowWindow& window_;
 };
 
-const bool kRegistered = registerLayer({
+const bool kKeyLookupRegistered = registerLayer({
     .name = "embedding",
     .help =
         "Short for a `mixed` layer with one `table` projection: a learnt row of `size` for each "

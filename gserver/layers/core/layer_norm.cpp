@@ -90,7 +90,7 @@ class LayerNorm final : public LayerWith<LayerNormMemo> {
   bool hasBias_;
 };
 
-const bool kRegistered = registerLayer({
+const bool kLayerNormRegistered = registerLayer({
     .name = "layer_norm",
     .help = "Each row, less its mean, over sqrt(its variance + `epsilon`), times a scale for each "
             "column. The scale starts at 1, and `epsilon` is 1e-5 by default.",

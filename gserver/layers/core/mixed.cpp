@@ -88,7 +88,7 @@ ValueId lowerMixed(const Inference& layer, Lowering& graph) {
   });
 }
 
-const bool kRegistered = registerLayer({
+const bool kMixedRegistered = registerLayer({
     .name = "mixed",
     .help = "The sum of projections and operators. Each input has a `proj_conf`, or is among the "
             "`input_indices` of one of `operator_confs`. `size` may be left out where a term has "

@@ -61,7 +61,7 @@ class Print final : public ForwardOnlyLayer {
   std::string ending_;
 };
 
-const bool kRegistered = registerLayer({
+const bool kPrintRegistered = registerLayer({
     .name = "print",
     .help = "Logs its inputs, of any kind, at every batch, and has no output. Each `%s` of "
             "`user_arg` stands for the next input; the default is `layer=<name> %s` for each.",

@@ -195,7 +195,7 @@ ValueId lowerSelectiveFc(const Inference& layer, Lowering& graph) {
                    {graph.input(0), graph.input(layer.inputCount() - 1), values, rows});
 }
 
-const bool kRegistered = registerLayer({
+const bool kSelectiveFcRegistered = registerLayer({
     .name = "selective_fc",
     .help =
         "Inputs: one or more features, and then a sparse selection of `size`. It is an `fc` "

@@ -19,7 +19,7 @@ Tensor transposeOf(const Tensor& matrix) {
 
 Tensor asColumn(const Tensor& values) { return values.reshaped({values.size(), 1}); }
 
-Tensor product(const SparseRows& left, bool transposesLeft, const Tensor& right) {
+Tensor sparseProduct(const SparseRows& left, bool transposesLeft, const Tensor& right) {
   Tensor result =
       Tensor::zeros(right.device(), {transposesLeft ? left.width : left.rows(), right.cols()});
   if (transposesLeft) {
@@ -50,7 +50,7 @@ class SparseWeightProduct final : public LayerWith<SparseWeightMemo> {
     if (pattern_.isCompacted()) values = takeRows(values, pattern_.places().to(device));
     const SparseRows lines = pattern_.lines().to(device).with(values);
 
-    const Tensor outputColumns = product(lines, !pattern_.isByColumns(), inputColumns);
+    const Tensor outputColumns = sparseProduct(lines, !pattern_.isByColumns(), inputColumns);
     transpose(outputColumns, call.newOutput(outputColumns.rows()));
     return {inputColumns, lines};
   }
@@ -58,7 +58,7 @@ class SparseWeightProduct final : public LayerWith<SparseWeightMemo> {
   void backward(const SparseWeightMemo& memo, Backward& call) const override {
     const Tensor outputColumns = transposeOf(call.outputGradient);
     if (call.wants(0)) {
-      transpose(product(memo.lines, pattern_.isByColumns(), outputColumns), call.gradient(0));
+      transpose(sparseProduct(memo.lines, pattern_.isByColumns(), outputColumns), call.gradient(0));
     }
     if (!call.wants(1)) return;
     const Tensor entries = pattern_.isByColumns()

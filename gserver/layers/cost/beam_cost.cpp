@@ -220,7 +220,7 @@ class BeamCost final : public LayerWith<BeamMemo> {
   std::vector<std::string> names_;
 };
 
-const bool kRegistered = registerLayer({
+const bool kBeamCostRegistered = registerLayer({
     .name = "cross_entropy_over_beam",
     .help = "Three inputs for each stage of a search: the candidates' scores, one column; the "
             "positions that `kmax_seq_score` selected from them; and the right position, one id "

@@ -254,7 +254,7 @@ bool registerColumnCosts() {
   });
 }
 
-const bool kRegistered = registerColumnCosts();
+const bool kColumnCostsRegistered = registerColumnCosts();
 
 }  // namespace
 }  // namespace paddle

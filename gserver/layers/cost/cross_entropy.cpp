@@ -69,7 +69,7 @@ class SelfNormCrossEntropy final : public Cost<SelfNormMemo> {
   float alpha_;
 };
 
-const bool kRegistered = registerLayer({
+const bool kCrossEntropyRegistered = registerLayer({
     .name = "multi-class-cross-entropy",
     .help = "Inputs: probabilities p, ids t, and perhaps a weight. The cost is -ln p[t].",
     .aliases = {"cross_entropy"},

@@ -99,7 +99,7 @@ const bool kAucRegistered = registerLayer({
     .makeMonitor = Validation<kAuc>::make,
 });
 
-const bool kPairsRegistered = registerLayer({
+const bool kPairValidationRegistered = registerLayer({
     .name = "pnpair-validation",
     .help = "Inputs: a prediction whose last column is the score, label ids, query ids, and "
             "perhaps a weight. It has no output. After each pass or test it logs what the "

@@ -129,7 +129,7 @@ class DetectionOutput final : public ForwardOnlyLayer, public NeedsWholeBatch {
   DetectionOutputConfig conf_;
 };
 
-const bool kRegistered = registerLayer({
+const bool kDetectionOutputRegistered = registerLayer({
     .name = "detection_output",
     .help = "What an [SSD detector](detection.md) finds, a row each: the image's index in its "
             "batch, the class, the score and the box. Inputs: priors, some maps of offsets, and as "

@@ -9,7 +9,7 @@
 namespace paddle {
 namespace {
 
-enum Operands { kPriors, kTruths, kOffsets, kLogits };
+enum LossOperands { kLossPriors, kTruths, kLossOffsets, kLossLogits };
 
 /// The priors that the loss looks at. A row is an image's number times the priors, plus a prior's.
 struct Lessons {
@@ -83,7 +83,7 @@ class MultiBoxLoss final : public LayerWith<LossTerms>, public NeedsWholeBatch {
     layer.dense(kTruths);
     layer.expectSize(kTruths, kTruthWidth, "a class, a box and whether it is difficult");
     layer.expectSequence(kTruths);
-    inferPredictions(layer, kOffsets, conf);
+    inferPredictions(layer, kLossOffsets, conf);
     layer.output = {.size = 1};
   }
 
@@ -98,19 +98,20 @@ class MultiBoxLoss final : public LayerWith<LossTerms>, public NeedsWholeBatch {
   bool worksRowByRow() const override { return false; }
 
   LossTerms forward(Forward& call) const override {
-    const int64_t images = call[kOffsets].rows();
-    require(call.operands[kTruths].samples() == images && call[kLogits].rows() == images,
+    const int64_t images = call[kLossOffsets].rows();
+    require(call.operands[kTruths].samples() == images && call[kLossLogits].rows() == images,
             "it has offsets for {} images, logits for {} and truths for {}; expected as many",
-            images, call[kLogits].rows(), call.operands[kTruths].samples());
+            images, call[kLossLogits].rows(), call.operands[kTruths].samples());
     call.output = {Tensor::zeros(call.device(), {images, 1})};
     if (images == 0) return {};
 
-    const Tensor probabilities = probabilitiesOfPriors(call[kLogits], conf_.num_classes());
+    const Tensor probabilities = probabilitiesOfPriors(call[kLossLogits], conf_.num_classes());
     const Lessons lessons = chooseLessons(call, probabilities);
     if (lessons.positiveRows.empty()) return {};
     const float scale = 1 / float(lessons.positiveRows.size());
-    LossTerms terms = {smoothL1(call[kOffsets].reshaped({probabilities.rows(), 4}), lessons, scale),
-                       crossEntropy(probabilities, lessons, scale)};
+    LossTerms terms = {
+        smoothL1(call[kLossOffsets].reshaped({probabilities.rows(), 4}), lessons, scale),
+        crossEntropy(probabilities, lessons, scale)};
     // Every row reports the whole loss, but the gradient is that of the loss taken once; and a
     // gradient check differentiates the sum of the rows.
     const int64_t shares = call.pass == PassType::GradientCheck ? images : 1;
@@ -120,8 +121,8 @@ class MultiBoxLoss final : public LayerWith<LossTerms>, public NeedsWholeBatch {
 
   void backward(const LossTerms& terms, Backward& call) const override {
     for (int i = 0; i < 2; ++i) {
-      if (!call.wants(kOffsets + i)) continue;
-      const Tensor& sum = call.gradients[kOffsets + i]->sum();
+      if (!call.wants(kLossOffsets + i)) continue;
+      const Tensor& sum = call.gradients[kLossOffsets + i]->sum();
       if (terms.empty()) continue;
       const int64_t width = terms[i].gradient.cols();
       scatterAddRows(terms[i].gradient, terms[i].rows, sum.reshaped({sum.size() / width, width}));
@@ -140,7 +141,7 @@ class MultiBoxLoss final : public LayerWith<LossTerms>, public NeedsWholeBatch {
   }
 
   Lessons chooseLessons(const Forward& call, const Tensor& probabilities) const {
-    const std::vector<PriorBox> priors = readPriors(call[kPriors]);
+    const std::vector<PriorBox> priors = readPriors(call[kLossPriors]);
     const auto truths = inContext("input '" + truthsName_ + "'", [&] {
       return readTruths(call.operands[kTruths], conf_.num_classes());
     });
@@ -188,7 +189,7 @@ class MultiBoxLoss final : public LayerWith<LossTerms>, public NeedsWholeBatch {
   Tensor isObject_;  // 1 or 0 for each class
 };
 
-const bool kRegistered = registerLayer({
+const bool kMultiboxLossRegistered = registerLayer({
     .name = "multibox_loss",
     .help = "The cost of an [SSD detector](detection.md). Inputs: priors, a sequence of truths for "
             "each image, some maps of offsets, and as many of logits. `multibox_loss_conf` gives "
@@ -203,7 +204,7 @@ const bool kRegistered = registerLayer({
     .infer = MultiBoxLoss::infer,
     .lower =
         [](const Inference& layer, Lowering& graph) {
-          return addStepOnPredictions(std::make_shared<MultiBoxLoss>(layer), layer, kOffsets,
+          return addStepOnPredictions(std::make_shared<MultiBoxLoss>(layer), layer, kLossOffsets,
                                       graph);
         },
 });

@@ -141,7 +141,7 @@ bool registerBatchNorms() {
   return registerLayer(type);
 }
 
-const bool kRegistered = registerBatchNorms();
+const bool kBatchNormRegistered = registerBatchNorms();
 
 }  // namespace
 

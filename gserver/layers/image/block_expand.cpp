@@ -63,7 +63,7 @@ class BlockExpand final : public LayerWith<NoMemo> {
   bool readsSequences_;
 };
 
-const bool kRegistered = registerLayer({
+const bool kBlockExpandRegistered = registerLayer({
     .name = "blockexpand",
     .help =
         "Makes each image a sequence of its windows, left to right and then downwards, each as "

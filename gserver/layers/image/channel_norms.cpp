@@ -153,7 +153,7 @@ ValueId lowerNorm(const Inference& layer, Lowering& graph) {
                           : lowerTo<ResponseNormalization>(layer, graph);
 }
 
-const bool kRegistered = registerLayer({
+const bool kChannelNormsRegistered = registerLayer({
     .name = "norm",
     .help = "Normalises each pixel across channels, by the `norm_type` of its `norm_conf`. "
             "`cmrnorm-projection`, the default, gives x (1 + `scale` s)^-`pow`, where s sums the "

@@ -52,7 +52,7 @@ bool registerConv(const char* name, std::vector<std::string> aliases, const char
   });
 }
 
-const bool kRegistered = registerConv<ConvKind{}>(
+const bool kConvRegistered = registerConv<ConvKind{}>(
     "exconv", {"conv", "cudnn_conv", "mkldnn_conv"},
     "The sum of each input's cross-correlation with `num_filters` filters, as "
     "[`conv_conf`](images.md#convolution) describes.");

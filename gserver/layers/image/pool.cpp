@@ -35,7 +35,7 @@ void expectNoMask(const std::string& type) {
           "its pool_type is '{}', which only a 2-D pool has; expected max or avg", type);
 }
 
-BinnedPooling shapeOf(const PoolConfig& conf) {
+BinnedPooling poolingOf(const PoolConfig& conf) {
   BinnedPooling shape;
   shape.in.count = shape.out.count = conf.channels();
   shape.y = {conf.img_size_y(), conf.output_y(), conf.size_y(), conf.stride_y(), conf.padding_y()};
@@ -68,7 +68,7 @@ bool describesWindows(const PoolConfig& conf) {
          conf.has_padding_z() || conf.has_ceil_mode();
 }
 
-void fillDefaults(PoolConfig& conf, bool isVolume) {
+void fillPoolDefaults(PoolConfig& conf, bool isVolume) {
   require(isVolume || conf.size_z() == 1, "size_z is {}; this layer is 2-D", conf.size_z());
   if (conf.adaptive()) {
     require(!describesWindows(conf),
@@ -100,7 +100,7 @@ int64_t outputLength(const PoolConfig& conf, const Slide& slide, std::string_vie
 template <bool kIsVolume>
 void inferPool(Inference& layer) {
   PoolConfig& conf = *layer.config.mutable_inputs(0)->mutable_pool_conf();
-  fillDefaults(conf, kIsVolume);
+  fillPoolDefaults(conf, kIsVolume);
   const VolumeShape input =
       volumeOrImageOf(layer, 0, kIsVolume,
                       {conf.channels(), conf.has_img_size_z() ? conf.img_size_z() : 0,
@@ -109,7 +109,7 @@ void inferPool(Inference& layer) {
   conf.set_img_size_y(input.height);
   conf.set_img_size(input.width);
 
-  const BinnedPooling shape = shapeOf(conf);
+  const BinnedPooling shape = poolingOf(conf);
   conf.set_output_y(outputLength(conf, shape.y, "height"));
   conf.set_output_x(outputLength(conf, shape.x, "width"));
   VolumeShape output{input.channels, 1, conf.output_y(), conf.output_x()};
@@ -128,14 +128,14 @@ void inferPool(Inference& layer) {
 }
 
 ValueId lowerPool(const Inference& layer, Lowering& graph) {
-  const BinnedPooling shape = shapeOf(layer.config.inputs(0).pool_conf());
+  const BinnedPooling shape = poolingOf(layer.config.inputs(0).pool_conf());
   if (layer.moreOutputs.contains("mask")) {
     graph.nameOutput("mask", addMaximaMask(shape, graph.input(0), graph));
   }
   return addPool(shape, graph.input(0), graph);
 }
 
-const bool kRegistered = registerLayer({
+const bool kPoolRegistered = registerLayer({
     .name = "pool",
     .help =
         "The maximum or the mean of each window of each channel, as "
@@ -152,7 +152,7 @@ const bool kRegistered = registerLayer({
 /// of a window still wins.
 ValueId lowerVolumePool(const Inference& layer, Lowering& graph) {
   const PoolConfig& conf = layer.config.inputs(0).pool_conf();
-  BinnedPooling inPlanes = shapeOf(conf);
+  BinnedPooling inPlanes = poolingOf(conf);
   BinnedPooling acrossPlanes = inPlanes;
   acrossPlanes.y = depthOf(conf);
   inPlanes.in.count = inPlanes.out.count = inPlanes.in.count * acrossPlanes.y.input;
@@ -164,7 +164,7 @@ ValueId lowerVolumePool(const Inference& layer, Lowering& graph) {
   return acrossPlanes.y == eachPlane ? planes : addPool(acrossPlanes, planes, graph);
 }
 
-const bool kVolumeRegistered = registerLayer({
+const bool kVolumePoolRegistered = registerLayer({
     .name = "pool3d",
     .help = "As `pool`, over a [volume](images.md#volumes). The `_z` fields of `pool_conf` are for "
             "the depth.",

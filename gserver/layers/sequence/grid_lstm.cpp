@@ -228,7 +228,7 @@ class GridLstm final : public LayerWith<GridMemo> {
   LayerPtr candidate_, gate_, state_;
 };
 
-const bool kRegistered = registerLayer({
+const bool kGridLstmRegistered = registerLayer({
     .name = "mdlstmemory",
     .help =
         "An LSTM over the grids of a `blockexpand`, with an entry in `directions` for each of the "

@@ -237,7 +237,7 @@ class Broadcasting final : public TensorLayer<BroadcastMemo> {
   std::optional<Formula> forward_, backward_;
 };
 
-const bool kRegistered = registerTensorLayer<Broadcasting>({
+const bool kBroadcastingRegistered = registerTensorLayer<Broadcasting>({
     .name = "tensor_elementwise",
     .help = "`tensor.function` of the inputs, broadcast as in NumPy, and then of the numbers in "
             "`tensor.values`; with `reversed` the numbers come first. [Layers on "

@@ -25,7 +25,7 @@ Message parse(const std::string& text) {
   return message;
 }
 
-std::vector<Batch> readPass(DataProvider& provider, int pass = 0) {
+std::vector<Batch> batchesOfPass(DataProvider& provider, int pass = 0) {
   std::vector<Batch> batches;
   provider.startPass(pass);
   while (auto batch = provider.next()) batches.push_back(*batch);
@@ -65,10 +65,10 @@ class Simple : public TextSources {
  protected:
   std::vector<Batch> read(const std::string& content, const std::string& fields = "feat_dim: 2",
                           const ProviderOptions& options = {.batchSize = 9, .neverShuffle = true}) {
-    return readPass(*open(source(content, fields),
-                          "layers { name: 'x' type: 'data' size: 2 }"
-                          "layers { name: 'label' type: 'data' size: 3 }",
-                          options));
+    return batchesOfPass(*open(source(content, fields),
+                               "layers { name: 'x' type: 'data' size: 2 }"
+                               "layers { name: 'label' type: 'data' size: 3 }",
+                               options));
   }
 };
 
@@ -147,22 +147,22 @@ class Multi : public TextSources {
 
 TEST_F(Multi, AMainSourceEndsThePassAndAnotherRestarts) {
   const std::string data = two(7, "data_ratio: 1", 5, "data_ratio: 2 is_main_data: false");
-  const auto batches = readPass(*open(data, model, {.batchSize = 7, .neverShuffle = true}));
+  const auto batches = batchesOfPass(*open(data, model, {.batchSize = 7, .neverShuffle = true}));
   EXPECT_THAT(valuesOf(batches, 0),
               ElementsAre(Values{0, 1}, Values{2, 3}, Values{4, 5}, Values{6}));
   EXPECT_THAT(valuesOf(batches, 2),
               ElementsAre(Values{0, 1, 2, 3}, Values{4}, Values{0, 1, 2, 3}, Values{4}));
   EXPECT_THAT(valuesOf(batches, 4)[0], ElementsAre(7, 7, 7, 7));
   EXPECT_EQ(batches[1].size, 3);
-  EXPECT_EQ(readPass(*open(two(7, "", 3, ""), model, {.batchSize = 4})).size(), 2);
+  EXPECT_EQ(batchesOfPass(*open(two(7, "", 3, ""), model, {.batchSize = 4})).size(), 2);
 }
 
 TEST_F(Multi, RestartsDependOnlyOnThePass) {
   const std::string data = two(30, "", 10, "is_main_data: false");
   const auto provider = open(data, model, {.batchSize = 20});
-  const std::vector<Values> first = valuesOf(readPass(*provider, 0), 2);
-  const std::vector<Values> second = valuesOf(readPass(*provider, 1), 2);
-  EXPECT_EQ(valuesOf(readPass(*open(data, model, {.batchSize = 20}), 1), 2), second);
+  const std::vector<Values> first = valuesOf(batchesOfPass(*provider, 0), 2);
+  const std::vector<Values> second = valuesOf(batchesOfPass(*provider, 1), 2);
+  EXPECT_EQ(valuesOf(batchesOfPass(*open(data, model, {.batchSize = 20}), 1), 2), second);
   std::set<Values> orders(first.begin(), first.end());
   orders.insert(second.begin(), second.end());
   EXPECT_EQ(orders.size(), 6);
@@ -170,8 +170,8 @@ TEST_F(Multi, RestartsDependOnlyOnThePass) {
 
 TEST_F(Multi, ATestGoesOnUntilEverySourceHasEnded) {
   for (const int others : {0, 1}) {
-    const auto batches = readPass(*open(two(3, "", others, "is_main_data: false"), model,
-                                        {.batchSize = 4, .isTraining = false}));
+    const auto batches = batchesOfPass(*open(two(3, "", others, "is_main_data: false"), model,
+                                             {.batchSize = 4, .isTraining = false}));
     ASSERT_EQ(batches.size(), 2);
     EXPECT_EQ(batches[0].size, 2 + others);
     const Arguments& slots = batches[1].slots;
@@ -194,7 +194,7 @@ TEST_F(Multi, RefusesSourcesThatCannotWork) {
       {"type: 'multi' sub_data_configs [{ type: 'multi' }, {}]", "itself of type 'multi'"},
       {source("", ""), "2 network(s) and the data 1 source(s)"}};
   for (const auto& each : cases) {
-    EXPECT_THAT(errorOf([&] { readPass(*open(each.first, model, {.batchSize = 4})); }),
+    EXPECT_THAT(errorOf([&] { batchesOfPass(*open(each.first, model, {.batchSize = 4})); }),
                 HasSubstr(each.second));
   }
 }

@@ -21,7 +21,7 @@ std::vector<LayerCase> activationCases() {
   return cases;
 }
 
-const bool kAdded = addLayerCases(activationCases());
+const bool kActivationCasesAdded = addLayerCases(activationCases());
 
 }  // namespace
 }  // namespace paddle::test

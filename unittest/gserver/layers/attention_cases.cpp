@@ -21,7 +21,7 @@ std::vector<LayerCase> attentionCases() {
   };
 }
 
-const bool kAdded = addLayerCases(attentionCases());
+const bool kAttentionCasesAdded = addLayerCases(attentionCases());
 
 }  // namespace
 }  // namespace paddle::test

@@ -16,7 +16,7 @@ NeuralNetwork layerOn(int size, const std::string& fields) {
   return NeuralNetwork(parseModel(data("x", size) + "layers { name: 'y' " + fields + " }"), {});
 }
 
-Tensor outputOf(NeuralNetwork& network, const Argument& input) {
+Tensor attended(NeuralNetwork& network, const Argument& input) {
   return runOnce(network, {input}, PassType::Test).at("y");
 }
 
@@ -40,7 +40,7 @@ TEST(Gelu, IsWithinRoundingOfItsDefinition) {
   }
   for (const auto& [name, want] : {std::pair{"gelu", exact}, {"gelu_tanh", byTanh}}) {
     auto network = layerOn(z.size(), fmt::format("type: 'addto' active_type: '{}'", name));
-    EXPECT_TRUE(hasValues(outputOf(network, dense(1, z)), want, 4e-7F)) << name;
+    EXPECT_TRUE(hasValues(attended(network, dense(1, z)), want, 4e-7F)) << name;
   }
 }
 
@@ -60,10 +60,10 @@ TEST(LayerNorm, NormalisesEachRowWhateverItsMean) {
   auto network = layerOn(2, "type: 'layer_norm' epsilon: 7");
   network.randParameters();
   const Argument rows = dense(3, {-1, 5, 100'006, 100'000, 8, 8});
-  EXPECT_TRUE(hasValues(outputOf(network, rows), {-0.75, 0.75, 0.75, -0.75, 0, 0}));
+  EXPECT_TRUE(hasValues(attended(network, rows), {-0.75, 0.75, 0.75, -0.75, 0, 0}));
   set(network, "_y.w0", {4, 8});
   set(network, "_y.wbias", {1, 2});
-  EXPECT_TRUE(hasValues(outputOf(network, rows), {-2, 8, 4, -4, 1, 2}));
+  EXPECT_TRUE(hasValues(attended(network, rows), {-2, 8, 4, -4, 1, 2}));
 }
 
 TEST(PositionEmbedding, CountsWithinTheInnermostSequences) {
@@ -71,17 +71,17 @@ TEST(PositionEmbedding, CountsWithinTheInnermostSequences) {
   set(network, "_y.w0", {10, 20, 30});
   Argument steps = dense(5, {1, 2, 3, 4, 5});
   steps.sequences = Ragged({0, 5});
-  EXPECT_THAT(errorOf([&] { outputOf(network, steps); }),
+  EXPECT_THAT(errorOf([&] { attended(network, steps); }),
               HasSubstr("'x' has a sequence of 5 steps; expected at most max_positions, 3"));
   steps.subSequences = Ragged({0, 2, 2, 5});
-  EXPECT_TRUE(hasValues(outputOf(network, steps), {11, 22, 13, 24, 35}));
+  EXPECT_TRUE(hasValues(attended(network, steps), {11, 22, 13, 24, 35}));
 }
 
 TEST(PositionEmbedding, HasTrueSinusoidsFarIntoASequence) {
   constexpr int64_t kLength = 50'000;
   auto network = layerOn(3, "type: 'position_embedding'");
   const Tensor output =
-      outputOf(network, {Tensor::zeros(cpu(), {kLength, 3}), Ragged({0, kLength})});
+      attended(network, {Tensor::zeros(cpu(), {kLength, 3}), Ragged({0, kLength})});
   for (const int64_t p : {int64_t{0}, int64_t{1}, kLength - 1}) {
     EXPECT_TRUE(hasValues(
         output.rowRange(p, p + 1),
@@ -99,7 +99,7 @@ TEST(SelfAttention, WeighsValuesByTheSoftmaxOfScores) {
     Argument steps = dense(3, {0, 1, 2});
     steps.sequences = Ragged({0, 3});
     steps.subSequences = Ragged({0, 2, 2, 3});
-    EXPECT_TRUE(hasValues(outputOf(network, steps), {causal ? 10.5F : 40.5F, 40.5, 90.5}));
+    EXPECT_TRUE(hasValues(attended(network, steps), {causal ? 10.5F : 40.5F, 40.5, 90.5}));
   }
 }
 
@@ -138,8 +138,8 @@ TEST(PairwiseDot, ListsThePairsOrSumsThem) {
   const Argument row = dense(1, {1, 2, 3, 4, 5, 6, 0, -1});
   auto each = layerOn(8, "type: 'pairwise_dot' factor_size: 2");
   auto all = layerOn(8, "type: 'pairwise_dot_sum' factor_size: 2");
-  EXPECT_TRUE(hasValues(outputOf(each, row), {11, 17, 39, -2, -4, -6}));
-  EXPECT_TRUE(hasValues(outputOf(all, row), {55}));
+  EXPECT_TRUE(hasValues(attended(each, row), {11, 17, 39, -2, -4, -6}));
+  EXPECT_TRUE(hasValues(attended(all, row), {55}));
 }
 
 TEST(PairwiseDot, AgreesWithThePlainFormOnManyFields) {
@@ -169,7 +169,7 @@ TEST(TransformerLayers, SayWhatIsWrong) {
   for (const auto& mistake : mistakes) {
     const auto run = [&] {
       auto network = layerOn(6, mistake.first);
-      outputOf(network, dense(1, {1, 2, 3, 4, 5, 6}));
+      attended(network, dense(1, {1, 2, 3, 4, 5, 6}));
     };
     EXPECT_THAT(errorOf(run), AllOf(HasSubstr("layer 'y'"), HasSubstr(mistake.second)));
   }

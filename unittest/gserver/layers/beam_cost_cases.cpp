@@ -4,7 +4,7 @@
 namespace paddle::test {
 namespace {
 
-const bool kAdded = addLayerCases(
+const bool kBeamCostCasesAdded = addLayerCases(
     {{"cross_entropy_over_beam", input("scores", "size: 1", "sequence") + data("sequence", 3) + R"(
            layers { name: "best" type: "kmax_seq_score" input: "scores" beam_size: 2 }
            layers { name: "votes" type: "max" input: "sequence" }

@@ -25,7 +25,7 @@ Ragged sequencesOf(const Json& tensor) {
   return Ragged(offsets);
 }
 
-Lengths offsetsOf(const Ragged& sequences) {
+Lengths startsOf(const Ragged& sequences) {
   return sequences ? Lengths(sequences.offsets().begin(), sequences.offsets().end()) : Lengths();
 }
 
@@ -111,7 +111,7 @@ void check(const Json& recorded, const Operation& operation, const NetworkOption
   const Argument output = network.forward(batch, PassType::Train).front();
   const Argument wanted = argumentOf(recorded.at("output"));
   EXPECT_EQ(output.value.shape().toString(), wanted.value.shape().toString());
-  EXPECT_EQ(offsetsOf(output.sequences), offsetsOf(wanted.sequences));
+  EXPECT_EQ(startsOf(output.sequences), startsOf(wanted.sequences));
   expectValues(output.value, recorded.at("output"), "the output");
   network.setOutputGrad({argumentOf(recorded.at("output_grad")).value});
   network.backward();

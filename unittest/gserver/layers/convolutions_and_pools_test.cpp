@@ -18,8 +18,8 @@ std::string dataOf(int channels, int depth, int height, int width) {
       channels * depth * height * width, depth, height, width);
 }
 
-Floats outputOf(const std::string& model, const Arguments& inputs,
-                const std::map<std::string, Floats>& parameters = {}) {
+Floats imagesFrom(const std::string& model, const Arguments& inputs,
+                  const std::map<std::string, Floats>& parameters = {}) {
   NeuralNetwork network(parseModel(model));
   for (const auto& [name, values] : parameters) {
     parameterNamed(network, name).value().copyFrom(Tensor::of(values));
@@ -40,10 +40,10 @@ Floats gradientThrough(const std::string& data, const std::string& layer, const 
 
 TEST(TransposedConv, AddsAFilterForEachPixel) {
   const auto spread = [](const std::string& options) {
-    return outputOf(dataOf(1, 1, 1, 2) + R"(layers { name: "c" type: "convt" num_filters: 1
+    return imagesFrom(dataOf(1, 1, 1, 2) + R"(layers { name: "c" type: "convt" num_filters: 1
                         bias: false conv { filter_size: 3 filter_size_y: 1 )" +
-                        options + "} }",
-                    {dense(1, {1, 10})}, {{"_c.w0", {1, 2, 3}}});
+                          options + "} }",
+                      {dense(1, {1, 10})}, {{"_c.w0", {1, 2, 3}}});
   };
   EXPECT_THAT(spread("stride: 2"), ElementsAre(1, 2, 13, 20, 30));
   EXPECT_THAT(spread("stride: 2 padding: 1 padding_y: 0"), ElementsAre(2, 13, 20));
@@ -70,9 +70,9 @@ TEST(TransposedConv, AgreesWithItsPlainFormAtSizesThatSuitWinograd) {
 
 TEST(VolumeConv, TransposedHasTheInputChannelFastest) {
   // One filter of two planes, over two channels of two planes.
-  EXPECT_THAT(outputOf(dataOf(2, 2, 1, 1) + R"(layers { name: "c" type: "deconv3d" num_filters: 1
+  EXPECT_THAT(imagesFrom(dataOf(2, 2, 1, 1) + R"(layers { name: "c" type: "deconv3d" num_filters: 1
                            bias: false conv { filter_size: 1 filter_size_z: 2 } })",
-                       {dense(1, {1, 2, 10, 20})}, {{"_c.w0", {1, 3, 5, 7}}}),
+                         {dense(1, {1, 2, 10, 20})}, {{"_c.w0", {1, 3, 5, 7}}}),
               ElementsAre(31, 62 + 75, 150));
 }
 
@@ -137,12 +137,12 @@ TEST(VolumeConv, IsItsDefinitionAcrossSeveralRuns) {
 
 TEST(ConvOperator, GivesEachRowItsOwnFilters) {
   const auto apply = [](const char* type) {
-    return outputOf(dataOf(2, 1, 1, 1) + fmt::format(R"(
+    return imagesFrom(dataOf(2, 1, 1, 1) + fmt::format(R"(
         layers {{ name: "w" type: "data" size: 4 }}
         layers {{ type: "mixed" input: ["x", "w"] operator_confs {{
             type: "{}" input_indices: [0, 1] num_filters: 2 conv_conf {{ filter_size: 1 }} }} }})",
-                                                     type),
-                    {dense(2, {1, 10, 1, 100}), dense(2, {1, 2, 3, 4, 5, 6, 7, 8})});
+                                                       type),
+                      {dense(2, {1, 10, 1, 100}), dense(2, {1, 2, 3, 4, 5, 6, 7, 8})});
   };
   EXPECT_THAT(apply("conv"), ElementsAre(21, 43, 605, 807));
   EXPECT_THAT(apply("convt"), ElementsAre(31, 42, 705, 806));
@@ -157,15 +157,15 @@ std::string twoProjections(int width, const std::string& fields) {
 TEST(ConvProjections, ShareABiasOverEqualSlices) {
   const std::map<std::string, Floats> weights = {
       {"_m.w0", {1}}, {"_m.w1", {2}}, {"_m.wbias", {100, 200}}};
-  EXPECT_THAT(outputOf(twoProjections(4, R"(type: "mixed")"), {dense(1, {1, 2, 3, 4})}, weights),
+  EXPECT_THAT(imagesFrom(twoProjections(4, R"(type: "mixed")"), {dense(1, {1, 2, 3, 4})}, weights),
               ElementsAre(103, 106, 209, 212));
-  EXPECT_THAT(outputOf(twoProjections(2, R"(type: "concat2")"), {dense(1, {1, 2})}, weights),
+  EXPECT_THAT(imagesFrom(twoProjections(2, R"(type: "concat2")"), {dense(1, {1, 2})}, weights),
               ElementsAre(101, 102, 202, 204));
 
   const std::string uneven = twoProjections(3, R"(type: "mixed")");
   EXPECT_EQ(completeModel(parseModel(uneven)).layers(1).bias_size(), 2);
   EXPECT_THAT(errorOf([&] {
-                outputOf(uneven, {dense(1, {1, 2, 3})});
+                imagesFrom(uneven, {dense(1, {1, 2, 3})});
               }),
               HasSubstr("2 filters, and its size is 3"));
   const std::string unshared = twoProjections(3, R"(type: "mixed" shared_biases: false )");
@@ -191,18 +191,18 @@ TEST(VolumePool, CountsOnlyWhatIsInsideAndFavoursTheFirstMaximum) {
         R"(layers {{ type: "pool3d" pool {{ pool_type: "{}" size_x: 2 size_y: 1 stride: 2 }} }})",
         type);
   };
-  EXPECT_THAT(outputOf(dataOf(1, 3, 1, 2) + layer("avg"), {dense(1, x)}), ElementsAre(4.5, 3));
-  EXPECT_THAT(outputOf(dataOf(1, 3, 1, 2) + layer("max"), {dense(1, x)}), ElementsAre(7, 4));
+  EXPECT_THAT(imagesFrom(dataOf(1, 3, 1, 2) + layer("avg"), {dense(1, x)}), ElementsAre(4.5, 3));
+  EXPECT_THAT(imagesFrom(dataOf(1, 3, 1, 2) + layer("max"), {dense(1, x)}), ElementsAre(7, 4));
   EXPECT_THAT(gradientThrough(dataOf(1, 3, 1, 2), layer("max"), x), ElementsAre(0, 1, 0, 0, 0, 1));
 }
 
 TEST(AdaptivePool, RoundsItsBinsOutwards) {
   const Floats x = {4, 1, 7, 2, 6};
   const auto pooled = [&](const char* type, int length) {
-    return outputOf(dataOf(1, 1, 1, 5) + fmt::format(R"(layers {{ type: "pool" pool {{
+    return imagesFrom(dataOf(1, 1, 1, 5) + fmt::format(R"(layers {{ type: "pool" pool {{
         adaptive: true pool_type: "{}" output_x: {} output_y: 1 }} }})",
-                                                     type, length),
-                    {dense(1, x)});
+                                                       type, length),
+                      {dense(1, x)});
   };
   EXPECT_THAT(pooled("max", 1), ElementsAre(7));
   EXPECT_THAT(pooled("avg", 2), Pointwise(FloatNear(1e-5), {4., 5.}));
@@ -231,9 +231,9 @@ TEST(AdaptivePool, NeedsNoChangeOfLayoutForEvenBins) {
 
 TEST(Pyramid, AlwaysHasItsBinsAndGivesZeroOutsideTheImage) {
   // The second level pads a line above the image, and a column to its left.
-  EXPECT_THAT(outputOf(dataOf(1, 1, 1, 3) + R"(layers { type: "spp" inputs {
+  EXPECT_THAT(imagesFrom(dataOf(1, 1, 1, 3) + R"(layers { type: "spp" inputs {
                            spp_conf { pyramid_height: 2 pool_type: "avg" } } })",
-                       {dense(1, {3, 6, 12})}),
+                         {dense(1, {3, 6, 12})}),
               ElementsAre(7, 0, 0, 3, 9));
 }
 

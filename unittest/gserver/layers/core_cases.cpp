@@ -28,7 +28,7 @@ std::vector<LayerCase> coreCases() {
   };
 }
 
-const bool kAdded = addLayerCases(coreCases());
+const bool kCoreCasesAdded = addLayerCases(coreCases());
 
 }  // namespace
 }  // namespace paddle::test

@@ -61,7 +61,7 @@ std::vector<LayerCase> costCases() {
   };
 }
 
-const bool kAdded = addLayerCases(costCases());
+const bool kCostCasesAdded = addLayerCases(costCases());
 
 }  // namespace
 }  // namespace paddle::test

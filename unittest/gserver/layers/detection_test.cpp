@@ -14,7 +14,7 @@ using ::testing::FloatNear;
 using ::testing::Pointwise;
 using Floats = std::vector<float>;
 
-auto near(const Floats& values) { return Pointwise(FloatNear(1e-5F), values); }
+auto nearTo(const Floats& values) { return Pointwise(FloatNear(1e-5F), values); }
 
 Floats counting(int count) {
   Floats values(count);
@@ -31,44 +31,44 @@ std::string dataLayer(const std::string& name, int size) {
   return fmt::format(R"(layers {{ name: "{}" type: "data" size: {} }})", name, size);
 }
 
-Argument outputOf(const std::string& model, const Arguments& inputs) {
+Argument detected(const std::string& model, const Arguments& inputs) {
   return NeuralNetwork(parseModel(model)).forward(inputs, PassType::Test).front();
 }
 
-Floats valuesOf(const std::string& model, const Arguments& inputs) {
-  return outputOf(model, inputs).value.toVector<float>();
+Floats detectedValues(const std::string& model, const Arguments& inputs) {
+  return detected(model, inputs).value.toVector<float>();
 }
 
-std::string errorFrom(const std::string& model, const Arguments& inputs = {}) {
-  return errorOf([&] { outputOf(model, inputs); });
+std::string detectionError(const std::string& model, const Arguments& inputs = {}) {
+  return errorOf([&] { detected(model, inputs); });
 }
 
 /// `layers` read one image of 2 channels of 2 x 3, which counts from 1.
 const std::string kImage = dataLayer("x", 2, 2, 3);
 Floats ofImage(const std::string& layers) {
-  return valuesOf(kImage + layers, {dense(1, counting(12))});
+  return detectedValues(kImage + layers, {dense(1, counting(12))});
 }
 
 TEST(ImageTransforms, MoveValues) {
   EXPECT_THAT(ofImage(R"(layers { type: "pad" inputs { pad_conf { pad_w: [1, 0] } } })"),
-              near({0, 1, 2, 3, 0, 4, 5, 6, 0, 7, 8, 9, 0, 10, 11, 12}));
+              nearTo({0, 1, 2, 3, 0, 4, 5, 6, 0, 7, 8, 9, 0, 10, 11, 12}));
   EXPECT_THAT(ofImage(R"(layers { type: "crop" axis: 1 offset: [1, 0, 1] shape: [9, 1, 2, 2] })"),
-              near({8, 9, 11, 12}));
+              nearTo({8, 9, 11, 12}));
   EXPECT_THAT(ofImage(R"(layers { type: "crop" axis: 3 offset: 2 shape: [9, 9, 9, 1] })"),
-              near({3, 6, 9, 12}));
+              nearTo({3, 6, 9, 12}));
   EXPECT_THAT(ofImage(R"(layers { type: "rotate" height: 2 width: 3 })"),
-              near({4, 1, 5, 2, 6, 3, 10, 7, 11, 8, 12, 9}));
+              nearTo({4, 1, 5, 2, 6, 3, 10, 7, 11, 8, 12, 9}));
   EXPECT_THAT(ofImage(R"(layers { type: "maxout" inputs { maxout_conf { groups: 2 } } })"),
-              near({7, 8, 9, 10, 11, 12}));
+              nearTo({7, 8, 9, 10, 11, 12}));
   EXPECT_THAT(ofImage(R"(layers { type: "bilinear_interp"
                           inputs { bilinear_interp_conf { out_size_y: 3 out_size_x: 2 } } })"),
-              near({1, 3, 2.5, 4.5, 4, 6, 7, 9, 8.5, 10.5, 10, 12}));
+              nearTo({1, 3, 2.5, 4.5, 4, 6, 7, 9, 8.5, 10.5, 10, 12}));
 }
 
 TEST(ImageTransforms, RotateHandsOnTheTurnedShape) {
   EXPECT_THAT(ofImage(R"(layers { type: "rotate" height: 2 width: 3 }
                          layers { type: "crop" offset: 0 shape: [1, 2, 3, 1] })"),
-              near({4, 5, 6, 10, 11, 12}));
+              nearTo({4, 5, 6, 10, 11, 12}));
 }
 
 TEST(ImageTransforms, CropTakesChannelsFromASecondInputOnlyIfAskedTo) {
@@ -79,16 +79,16 @@ TEST(ImageTransforms, CropTakesChannelsFromASecondInputOnlyIfAskedTo) {
                axis);
   };
   const Arguments inputs = {dense(1, counting(12)), dense(1, {0, 0})};
-  EXPECT_THAT(valuesOf(model(1), inputs), near({11, 12}));
-  EXPECT_THAT(valuesOf(model(2), inputs), near({5, 6, 11, 12}));
+  EXPECT_THAT(detectedValues(model(1), inputs), nearTo({11, 12}));
+  EXPECT_THAT(detectedValues(model(2), inputs), nearTo({5, 6, 11, 12}));
 }
 
 TEST(ImageTransforms, SwitchOrderMakesRowsOfPixelsWithinTheirSequences) {
-  const Argument output = outputOf(
+  const Argument output = detected(
       kImage + R"(layers { type: "switch_order" reshape_conf { height_axis: [0, 1, 2] } })",
       {inSequences(dense(1, counting(12)), {0, 0, 1})});
   EXPECT_EQ(output.value.shape(), (Shape{6, 2}));
-  EXPECT_THAT(output.value.toVector<float>(), near({1, 7, 2, 8, 3, 9, 4, 10, 5, 11, 6, 12}));
+  EXPECT_THAT(output.value.toVector<float>(), nearTo({1, 7, 2, 8, 3, 9, 4, 10, 5, 11, 6, 12}));
   EXPECT_EQ(output.sequences.length(1), 6);
 }
 
@@ -105,28 +105,29 @@ TEST(ImageTransforms, ScaleSubRegionChecksItsBoxes) {
       layers { type: "scale_sub_region" inputs { input_layer_name: "x" scale_sub_region_conf { value: 10 } }
                inputs { input_layer_name: "box" } })";
   const Argument x = dense(1, counting(12));
-  EXPECT_THAT(valuesOf(model, {x, dense(1, {2, 2, 1, 1, 2, 3})}),
-              near({1, 2, 3, 4, 5, 6, 7, 80, 90, 10, 11, 12}));
-  EXPECT_THAT(errorFrom(model, {x, dense(1, {1, 2, 1, 3, 1, 1})}), HasSubstr("rows 1 to 3"));
-  EXPECT_THAT(errorFrom(model, {x, dense(1, {0, 1, 1, 1, 1, 1})}), HasSubstr("channels 0 to 1"));
+  EXPECT_THAT(detectedValues(model, {x, dense(1, {2, 2, 1, 1, 2, 3})}),
+              nearTo({1, 2, 3, 4, 5, 6, 7, 80, 90, 10, 11, 12}));
+  EXPECT_THAT(detectionError(model, {x, dense(1, {1, 2, 1, 3, 1, 1})}), HasSubstr("rows 1 to 3"));
+  EXPECT_THAT(detectionError(model, {x, dense(1, {0, 1, 1, 1, 1, 1})}),
+              HasSubstr("channels 0 to 1"));
 }
 
 TEST(ImageTransforms, NormsAcrossChannels) {
   const auto normed = [](const std::string& type, const std::string& conf) {
-    return valuesOf(
+    return detectedValues(
         dataLayer("x", 3, 1, 1) +
             fmt::format(R"(layers {{ type: "{}" inputs {{ norm_conf {{ {} }} }} }})", type, conf),
         {dense(1, {1, 2, 2})});
   };
-  EXPECT_THAT(normed("norm", "size: 2 scale: 1 pow: 1"), near({1 / 6.F, 2 / 9.F, 2 / 5.F}));
-  EXPECT_THAT(normed("mkldnn_lrn", "size: 2 scale: 2 pow: 1"), near({1 / 6.F, 2 / 9.F, 2 / 5.F}));
-  EXPECT_THAT(normed("norm", "size: 999 scale: 1 pow: 1"), near({0.1, 0.2, 0.2}));
+  EXPECT_THAT(normed("norm", "size: 2 scale: 1 pow: 1"), nearTo({1 / 6.F, 2 / 9.F, 2 / 5.F}));
+  EXPECT_THAT(normed("mkldnn_lrn", "size: 2 scale: 2 pow: 1"), nearTo({1 / 6.F, 2 / 9.F, 2 / 5.F}));
+  EXPECT_THAT(normed("norm", "size: 999 scale: 1 pow: 1"), nearTo({0.1, 0.2, 0.2}));
 
   NeuralNetwork network(parseModel(dataLayer("x", 3, 1, 1) + R"(
       layers { type: "norm" inputs { norm_conf { norm_type: "cross-channel-norm" } } })"));
   network.getParameters().front()->value().copyFrom(Tensor::of<float>({3, 6, -3}));
   EXPECT_THAT(network.forward({dense(1, {1, 2, 2})}, PassType::Test)[0].value.toVector<float>(),
-              near({1, 4, -2}));
+              nearTo({1, 4, -2}));
 }
 
 TEST(ImageTransforms, TheVectorResponseNormAgreesWithThePlainOne) {
@@ -161,24 +162,25 @@ TEST(ImageTransforms, RefuseWhatDoesNotFit) {
       {R"(type: "norm" inputs { norm_conf { size: 3 scale: -1 pow: 1 } })", "scale of 0 or more"},
   };
   for (const auto& [layer, message] : cases) {
-    EXPECT_THAT(errorFrom(fmt::format("{} layers {{ {} }}", kImage, layer)), HasSubstr(message));
+    EXPECT_THAT(detectionError(fmt::format("{} layers {{ {} }}", kImage, layer)),
+                HasSubstr(message));
   }
 }
 
 TEST(Detection, PriorsOfSeveralSizesLeaveOutARatioOfOne) {
-  const Floats priors = valuesOf(dataLayer("x", 1, 10, 20) + R"(
+  const Floats priors = detectedValues(dataLayer("x", 1, 10, 20) + R"(
       layers { name: "map" type: "pool" pool { size_x: 20 size_y: 10 } }
       layers { type: "priorbox"
                inputs { input_layer_name: "map" priorbox_conf { min_size: [2, 8] max_size: [8, 8]
                                                 aspect_ratio: [1, 4] variance: [1, 2, 3, 4] } }
                inputs { input_layer_name: "x" } })",
-                                 {dense(2, counting(400))});
+                                       {dense(2, counting(400))});
   ASSERT_EQ(priors.size(), 8 * 8);
   const auto prior = [&](int i) { return Floats(&priors[8 * i], &priors[8 * i] + 8); };
-  EXPECT_THAT(prior(0), near({0.45, 0.4, 0.55, 0.6, 1, 2, 3, 4}));
-  EXPECT_THAT(prior(1), near({0.4, 0.3, 0.6, 0.7, 1, 2, 3, 4}));
-  EXPECT_THAT(prior(2), near({0.4, 0.45, 0.6, 0.55, 1, 2, 3, 4}));
-  EXPECT_THAT(prior(7), near({0.4, 0, 0.6, 1, 1, 2, 3, 4}));
+  EXPECT_THAT(prior(0), nearTo({0.45, 0.4, 0.55, 0.6, 1, 2, 3, 4}));
+  EXPECT_THAT(prior(1), nearTo({0.4, 0.3, 0.6, 0.7, 1, 2, 3, 4}));
+  EXPECT_THAT(prior(2), nearTo({0.4, 0.45, 0.6, 0.55, 1, 2, 3, 4}));
+  EXPECT_THAT(prior(7), nearTo({0.4, 0, 0.6, 1, 1, 2, 3, 4}));
 }
 
 TEST(Detection, ForcedMatchesAreThoseOfAnExhaustiveSearch) {
@@ -238,19 +240,20 @@ TEST(Detection, TheLossRoundsDownItsNegativesAndHasItsGradientOnce) {
   NeuralNetwork network(parseModel(lossModel("num_classes: 2 neg_pos_ratio: 0.75")));
   const auto results = runOnce(network, lossBatch(1), PassType::Train);
   const float loss = (0.125F + 2.5F + 3 * std::log(2.F)) / 2;
-  EXPECT_THAT(results.at("loss").toVector<float>(), near({loss, loss}));
+  EXPECT_THAT(results.at("loss").toVector<float>(), nearTo({loss, loss}));
   EXPECT_THAT(results.at("_trained.wbias").toVector<float>(),
-              near({0.25, -0.25, 0.25, -0.25, -0.25, 0.25, 0, 0}));
+              nearTo({0.25, -0.25, 0.25, -0.25, -0.25, 0.25, 0, 0}));
 }
 
 TEST(Detection, TheLossRefusesBadClassesAndCounts) {
-  EXPECT_THAT(errorFrom(lossModel("num_classes: 2"), lossBatch(2)),
+  EXPECT_THAT(detectionError(lossModel("num_classes: 2"), lossBatch(2)),
               AllOf(HasSubstr("input 'truths': row 0 has the class 2"), HasSubstr("'loss'")));
-  EXPECT_THAT(errorFrom(lossModel("num_classes: 3")), HasSubstr("expected 16 and 12"));
-  EXPECT_THAT(errorFrom(lossModel("num_classes: 2 background_id: 2")), HasSubstr("background_id"));
+  EXPECT_THAT(detectionError(lossModel("num_classes: 3")), HasSubstr("expected 16 and 12"));
+  EXPECT_THAT(detectionError(lossModel("num_classes: 2 background_id: 2")),
+              HasSubstr("background_id"));
   Arguments batch = lossBatch(1);
   batch.back().sequences = {};
-  EXPECT_THAT(errorFrom(lossModel("num_classes: 2"), batch), HasSubstr("expected a sequence"));
+  EXPECT_THAT(detectionError(lossModel("num_classes: 2"), batch), HasSubstr("expected a sequence"));
 }
 
 TEST(Detection, OutputSuppressesClipsAndMayBeEmpty) {
@@ -266,10 +269,10 @@ TEST(Detection, OutputSuppressesClipsAndMayBeEmpty) {
   offsets[12] = 0.5;  // the last one moves half out of the image
   const Arguments batch = {stripes(), dense(1, offsets),
                            dense(1, {0, 0, 0, std::log(3.F), 9, 0, 0, std::log(4.F)})};
-  EXPECT_THAT(valuesOf(model("keep_top_k: 0"), batch),
-              near({0, 1, 0.8, 0.875, 0, 1, 1, 0, 1, 0.75, 0, 0, 0.25, 1}));
-  EXPECT_EQ(outputOf(model("keep_top_k: 1"), batch).rows(), 1);
-  EXPECT_EQ(outputOf(model("confidence_threshold: 0.9"), batch).value.shape(), (Shape{0, 7}));
+  EXPECT_THAT(detectedValues(model("keep_top_k: 0"), batch),
+              nearTo({0, 1, 0.8, 0.875, 0, 1, 1, 0, 1, 0.75, 0, 0, 0.25, 1}));
+  EXPECT_EQ(detected(model("keep_top_k: 1"), batch).rows(), 1);
+  EXPECT_EQ(detected(model("confidence_threshold: 0.9"), batch).value.shape(), (Shape{0, 7}));
 }
 
 TEST(Detection, OnlyLayersThatSentTheirShapeAreReadAsImages) {
@@ -280,7 +283,7 @@ TEST(Detection, OnlyLayersThatSentTheirShapeAreReadAsImages) {
                  inputs { input_layer_name: "priors" detection_output_conf { num_classes: 2 } }
                  inputs { input_layer_name: "offsets" } inputs { input_layer_name: "logits" } })";
     const Argument logits = dense(1, {0, std::log(3.F), 0, 0, 0, 0, 0, 0});
-    return valuesOf(model, {stripes(), logits, dense(1, Floats(16))})[2];
+    return detectedValues(model, {stripes(), logits, dense(1, Floats(16))})[2];
   };
   EXPECT_NEAR(firstScore(R"(layers { name: "offsets" type: "pool" pool { size_x: 1 } })"), 0.5,
               1e-6);
@@ -298,10 +301,10 @@ TEST(Detection, RoiPoolTakesRegionsThatLeaveTheMap) {
   NeuralNetwork network(parseModel(model));
   const auto results = runOnce(
       network, {x, dense(3, {0, -5, 0, 0, 2, 0, 1, 0, 4, 0, 0, 4, 2, 0, 0})}, PassType::Train);
-  EXPECT_THAT(results.at("pooled").toVector<float>(), near({0, 9, 2, 3, 6, 6}));
+  EXPECT_THAT(results.at("pooled").toVector<float>(), nearTo({0, 9, 2, 3, 6, 6}));
   EXPECT_NE(results.at("_map.wbias").toVector<float>()[0], 0);
-  EXPECT_THAT(errorFrom(model, {x, dense(1, {1, 0, 0, 1, 1})}), HasSubstr("names image 1"));
-  EXPECT_THAT(errorFrom(model, {x, dense(1, {0, 0, 0, NAN, 1})}), HasSubstr("coordinate nan"));
+  EXPECT_THAT(detectionError(model, {x, dense(1, {1, 0, 0, 1, 1})}), HasSubstr("names image 1"));
+  EXPECT_THAT(detectionError(model, {x, dense(1, {0, 0, 0, NAN, 1})}), HasSubstr("coordinate nan"));
 }
 
 /// Ten objects of class 1 in ten images, of which the first `hits` are found.

@@ -94,7 +94,7 @@ std::vector<LayerCase> poolCases() {
   };
 }
 
-const bool kAdded =
+const bool kImageCasesAdded =
     addLayerCases(imageCases()) && addLayerCases(convolutionCases()) && addLayerCases(poolCases());
 
 }  // namespace

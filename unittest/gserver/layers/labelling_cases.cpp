@@ -23,7 +23,7 @@ std::vector<LayerCase> labellingCases() {
   };
 }
 
-const bool kAdded = addLayerCases(labellingCases());
+const bool kLabellingCasesAdded = addLayerCases(labellingCases());
 
 }  // namespace
 }  // namespace paddle::test

@@ -42,7 +42,7 @@ std::vector<LayerCase> matchingCases() {
   };
 }
 
-const bool kAdded = addLayerCases(matchingCases());
+const bool kMatchingCasesAdded = addLayerCases(matchingCases());
 
 }  // namespace
 }  // namespace paddle::test

@@ -5,10 +5,6 @@
 namespace paddle::test {
 namespace {
 
-std::string layer(const std::string& type, const std::string& fields = "") {
-  return fmt::format(R"(layers {{ type: "{}" {} }})", type, fields);
-}
-
 std::vector<LayerCase> rowCases() {
   const std::string a = input("a", "size: 5");
   const std::string ab = a + input("b", "size: 5");
@@ -64,7 +60,7 @@ std::vector<LayerCase> poolingCases() {
   };
 }
 
-const bool kAdded = addLayerCases(rowCases()) && addLayerCases(poolingCases());
+const bool kParameterlessCasesAdded = addLayerCases(rowCases()) && addLayerCases(poolingCases());
 
 }  // namespace
 }  // namespace paddle::test

@@ -55,7 +55,7 @@ std::vector<LayerCase> recurrentCases() {
   };
 }
 
-const bool kAdded = addLayerCases(recurrentCases());
+const bool kRecurrentCasesAdded = addLayerCases(recurrentCases());
 
 }  // namespace
 }  // namespace paddle::test

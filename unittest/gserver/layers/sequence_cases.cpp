@@ -5,10 +5,6 @@
 namespace paddle::test {
 namespace {
 
-std::string layer(const std::string& type, const std::string& fields = "") {
-  return fmt::format(R"(layers {{ type: "{}" {} }})", type, fields);
-}
-
 /// The best positions in each innermost sequence of data, which no parameter moves.
 std::string positions(const std::string& name, const std::string& kind, int count) {
   return data(kind + "_" + name, 1) +
@@ -77,7 +73,7 @@ std::vector<LayerCase> gridCases() {
   };
 }
 
-const bool kAdded =
+const bool kSequenceCasesAdded =
     addLayerCases(rearrangingCases()) && addLayerCases(windowCases()) && addLayerCases(gridCases());
 
 }  // namespace

@@ -91,7 +91,7 @@ std::vector<LayerCase> tensorCases() {
   return cases;
 }
 
-const bool kAdded = addLayerCases(tensorCases());
+const bool kTensorCasesAdded = addLayerCases(tensorCases());
 
 }  // namespace
 }  // namespace paddle::test

@@ -80,8 +80,9 @@ std::vector<LayerCase> productCases() {
   };
 }
 
-const bool kAdded = addLayerCases(projectionCases()) && addLayerCases(columnWeightCases()) &&
-                    addLayerCases(productCases());
+const bool kWeightedCasesAdded = addLayerCases(projectionCases()) &&
+                                 addLayerCases(columnWeightCases()) &&
+                                 addLayerCases(productCases());
 
 }  // namespace
 }  // namespace paddle::test

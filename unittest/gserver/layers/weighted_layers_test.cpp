@@ -23,8 +23,8 @@ Values outputOf(NeuralNetwork& network, const Arguments& inputs, PassType pass =
   return network.forward(inputs, pass).front().value.toVector<float>();
 }
 
-Argument sparse(int64_t width, const std::vector<int64_t>& offsets,
-                const std::vector<int64_t>& columns, const Values& values = {}) {
+Argument sparseRows(int64_t width, const std::vector<int64_t>& offsets,
+                    const std::vector<int64_t>& columns, const Values& values = {}) {
   return {.sparse = {Ragged(offsets), Tensor::of(columns),
                      values.empty() ? Tensor() : dense(std::ssize(values), values).value, width}};
 }
@@ -59,7 +59,7 @@ TEST(Projections, StandSideBySideInConcat2) {
                         {{"_y.w1", {10, 20, 30}}, {"_y.w2", {-2}}});
   const Values want = {1, 0, 3, 10, 0, 90, -2, 0, -6, 0, 1, 3};
   EXPECT_EQ(outputOf(network, {dense(1, {1, 0, 3})}), want);
-  EXPECT_EQ(outputOf(network, {sparse(3, {0, 2}, {2, 0}, {3, 1})}), want);
+  EXPECT_EQ(outputOf(network, {sparseRows(3, {0, 2}, {2, 0}, {3, 1})}), want);
 }
 
 TEST(Projections, OnlyIdentityRunsOnAcrossTheRowsOfConcat2) {
@@ -183,9 +183,10 @@ TEST(FactorizationMachine, SumsOverPairsOfDenseOrSparseValues) {
       {{"_y.w0", {1, 2, 3, 4, 5, 6}}});
   // The factors' products are 11, 17 and 39.
   EXPECT_THAT(outputOf(network, {dense(2, {1, 2, 3, 0, 7, 0})}), ElementsAre(22 + 51 + 234, 0));
-  EXPECT_THAT(outputOf(network, {sparse(3, {0, 0, 2}, {2, 0}, {3, 2})}), ElementsAre(0, 6 * 17));
-  EXPECT_THAT(outputOf(network, {sparse(3, {0, 2}, {1, 2})}), ElementsAre(39));
-  EXPECT_THAT(outputOf(network, {sparse(3, {0, 0}, {})}), ElementsAre(0));
+  EXPECT_THAT(outputOf(network, {sparseRows(3, {0, 0, 2}, {2, 0}, {3, 2})}),
+              ElementsAre(0, 6 * 17));
+  EXPECT_THAT(outputOf(network, {sparseRows(3, {0, 2}, {1, 2})}), ElementsAre(39));
+  EXPECT_THAT(outputOf(network, {sparseRows(3, {0, 0}, {})}), ElementsAre(0));
 }
 
 /// Its columns are a + 10 b, 2 a + 20 b and 3 a + 30 b + 100.
@@ -202,14 +203,14 @@ TEST(SelectiveFc, SumsItsInputsInTheOrderOfTheSelection) {
   const auto outputFor = [&](const Argument& selection) {
     return outputOf(network, {dense(2, {1, 2}), dense(2, {1, 0}), selection});
   };
-  EXPECT_THAT(outputFor(sparse(3, {0, 2, 4}, {2, 0, 0, 1}, {9, 9, 9, 9})),
+  EXPECT_THAT(outputFor(sparseRows(3, {0, 2, 4}, {2, 0, 0, 1}, {9, 9, 9, 9})),
               ElementsAre(133, 11, 2, 4));
   EXPECT_THAT(errorOf([&] {
-                outputFor(sparse(3, {0, 1, 4}, {2, 0, 1, 2}));
+                outputFor(sparseRows(3, {0, 1, 4}, {2, 0, 1, 2}));
               }),
               HasSubstr("row 1 of the batch selects 3 columns; expected 1"));
   EXPECT_THAT(errorOf([&] {
-                outputFor(sparse(3, {0, 0, 0}, {}));
+                outputFor(sparseRows(3, {0, 0, 0}, {}));
               }),
               HasSubstr("selects no columns"));
   EXPECT_THAT(errorOf([&] { outputFor(ids({0, 1})); }), HasSubstr("expected sparse rows"));
@@ -219,7 +220,7 @@ TEST(SelectiveFc, GeneratesSparseRowsWithASoftmaxEachAndNoDropout) {
   auto network =
       selectiveFc("selective_fc_pass_generation: true active_type: 'softmax' drop_rate: 0.5");
   const Arguments inputs = {dense(3, {std::log(3.F), 1, 1}), dense(3, {0, 0, 0}),
-                            sparse(3, {0, 2, 2, 3}, {1, 0, 2})};
+                            sparseRows(3, {0, 2, 2, 3}, {1, 0, 2})};
   const SparseRows y = network.forward(inputs, PassType::Test).front().sparse;
   ASSERT_TRUE(y);
   EXPECT_TRUE(allClose(toDense(y), Tensor::of(Values{0.25, 0.75, 0, 0, 0, 0, 0, 0, 1})));
