@@ -118,7 +118,7 @@ std::unique_ptr<StoredModel> StoredModel::open(const fs::path& path) {
   const Opener opener = openerFor(path);
   require(opener != nullptr,
           "{} is damaged or is no model; expected a folder of parameter files, a file from "
-          "merge_model or a tar archive",
+          "merge_model or convert, or a tar archive",
           path.string());
   return opener(path);
 }

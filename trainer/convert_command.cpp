@@ -24,6 +24,7 @@
 #include "trainer/text_table.h"
 #include "utils/error.h"
 #include "utils/files.h"
+#include "utils/logging.h"
 #include "utils/suggest.h"
 
 DEFINE_string(from, "", "caffe, onnx or torchscript; else the model's extension tells");
@@ -188,8 +189,14 @@ convert::Graph readSource(const Reader& reader) {
     return reader.read(source);
   } catch (const Error& error) {
     const std::optional<Reader> likely = readerByExtension();
-    if (!likely || likely->name == reader.name) throw;
-    fail("{}\nThe file's name suggests --from={}", error.what(), likely->name);
+    if (likely && likely->name != reader.name) {
+      fail("{}\nThe file's name suggests --from={}", error.what(), likely->name);
+    }
+    if (source.inputShapes.size() > 2 && FLAGS_input_shapes.find('x') == std::string::npos) {
+      fail("{}\nIn --input_shapes, commas part the inputs; one shape is written as 1x3x224x224",
+           error.what());
+    }
+    throw;
   }
 }
 
@@ -201,6 +208,10 @@ struct ConvertedModel {
 
 ConvertedModel importModel(const Reader& reader) {
   ConvertedModel model{readSource(reader)};
+  const auto isStored = [](const convert::Value& weight) { return bool(weight->data); };
+  if (FLAGS_weights.empty() && !std::ranges::all_of(convert::weightsOf(model.graph), isStored)) {
+    warnOnce("no --weights are given, so the model is untrained");
+  }
   inContext(FLAGS_model, [&] {
     model.graph = convert::foldWeights(convert::fuse(model.graph));
     const convert::LoweredModel lowered = convert::lower(model.graph);
@@ -215,8 +226,8 @@ ConvertedModel loadModel(const Host& host) {
   const fs::path path = findModel(FLAGS_model);
   ConvertedModel model{.config = predict::configOfModel(path, readTrainFlags({}), host)};
   require(model.config.has_imported_graph(),
-          "{} has layers that no import made; expected a converted model, trained or not. "
-          "paddle dump_config writes the config of any other",
+          "{} holds no imported graph; expected a converted model with its layers unchanged. For "
+          "any other, paddle dump_config writes a text config",
           path.string());
   model.graph =
       inContext(path.string(), [&] { return convert::loadGraph(model.config.imported_graph()); });
@@ -247,6 +258,8 @@ std::string summaryOf(const ConvertedModel& model) {
 
 std::string writeModelFile(const Reader& reader) {
   requireApart(FLAGS_output, FLAGS_model, "the model");
+  require(extensionOf(FLAGS_output) != ".py",
+          "--output is {}; expected a .paddle file, or --emit and a folder", FLAGS_output);
   // It could be a file that the source keeps its weights in.
   require(!fs::is_regular_file(FLAGS_output) || fs::is_empty(FLAGS_output) ||
               isStoredModel(FLAGS_output),

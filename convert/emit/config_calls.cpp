@@ -76,18 +76,14 @@ Fields fieldsOf(const Message& message, bool flattens = false) {
   return fields;
 }
 
-std::string dictionaryOf(const Fields& fields) {
-  Arguments entries;
-  for (const auto& [name, text] : fields) entries.push_back(fmt::format("\"{}\": {}", name, text));
-  return fmt::format("{{{}}}", fmt::join(entries, ", "));
-}
-
-std::string dictionaryOf(const Message& message) { return dictionaryOf(fieldsOf(message)); }
-
 Arguments withKeywords(Arguments arguments, const Fields& fields) {
   for (const auto& [name, text] : fields) arguments.push_back(option(name, text));
   return arguments;
 }
+
+std::string dictionaryOf(const Fields& fields) { return callOf("dict", withKeywords({}, fields)); }
+
+std::string dictionaryOf(const Message& message) { return dictionaryOf(fieldsOf(message)); }
 
 std::string activationOf(const std::string& name) {
   static const Fields kIrregular = {
@@ -124,6 +120,12 @@ const std::vector<Helper>& helpers() {
                                      "groups=conv.groups",
                                      "trans=trans"};
   static const Arguments kAdaptive = {"output_size", "pool.pool_type"};
+  static const Arguments kNorm = {"num_channels=image_conf.channels",
+                                  "epsilon=epsilon",
+                                  "moving_average_fraction=moving_average_fraction",
+                                  "use_global_stats=use_global_stats",
+                                  "mean_var_names=mean_var_names",
+                                  "batch_norm_type=batch_norm_type"};
   static const std::vector<Helper> kAll = {
       {"data", "data_layer", {"size", "depth=depth", "height=height", "width=width"}},
       {"fc", "fc_layer", {"size"}, "tanh", true},
@@ -139,13 +141,8 @@ const std::vector<Helper>& helpers() {
        {"pool.size_x", "pool_type=pool.pool_type", "stride=pool.stride", "padding=pool.padding",
         "pool_size_y=pool.size_y", "stride_y=pool.stride_y", "padding_y=pool.padding_y",
         "ceil_mode=pool.ceil_mode", "exclude_mode=pool.exclude_mode"}},
-      {"batch_norm",
-       "batch_norm_layer",
-       {"num_channels=image_conf.channels", "epsilon=epsilon",
-        "moving_average_fraction=moving_average_fraction", "use_global_stats=use_global_stats",
-        "mean_var_names=mean_var_names"},
-       "relu",
-       true},
+      {"batch_norm", "batch_norm_layer", kNorm, "relu", true},
+      {"frozen_batch_norm", "batch_norm_layer", kNorm, "relu", true},
       {"layer_norm", "layer_norm_layer", {"epsilon=epsilon"}, "", true},
       {"norm",
        "img_cmrnorm_layer",
@@ -202,12 +199,13 @@ class LayerCall {
     Fields fields = fieldsOf(rest_, /*flattens=*/true);
     for (const auto& input : layer_.inputs()) fields.merge(fieldsOf(restOf(input), true));
     if (layer_.type() == "exconvt") fields["trans"] = "True";
+    if (layer_.type() == "frozen_batch_norm")
+      fields["batch_norm_type"] = textLiteral(layer_.type());
     if (layer_.type() == "norm") {
       const NormConfig& norm = layer_.inputs(0).norm_conf();
       fields["norm_conf.scale"] = floatLiteral(norm.scale() * norm.size()).text;
     }
-    if (layer_.type() == "batch_norm" &&
-        (weightFields(1).contains("name") || weightFields(2).contains("name"))) {
+    if (isBatchNorm() && (weightFields(1).contains("name") || weightFields(2).contains("name"))) {
       fields["mean_var_names"] = listOf({textLiteral(layer_.inputs(1).input_parameter_name()),
                                          textLiteral(layer_.inputs(2).input_parameter_name())});
     }
@@ -239,10 +237,12 @@ class LayerCall {
       for (const double value : options.values()) numbers.push_back(shortNumber(value));
       arguments.insert(layer_.reversed() ? arguments.begin() + 1 : arguments.end(), numbers.begin(),
                        numbers.end());
-      options.clear_function();
       options.clear_values();
       rest.clear_reversed();
+    } else if (options.has_function()) {
+      arguments.push_back(option("function", textLiteral(options.function())));
     }
+    options.clear_function();
     arguments = withKeywords(withKeywords(arguments, fieldsOf(options)), fieldsOf(rest));
     arguments.insert(arguments.end(), {option("name", name()), extras()});
     return callOf(isElementwise ? "elementwise" : "tensor_op", arguments);
@@ -301,8 +301,10 @@ class LayerCall {
   std::string sources() const {
     Arguments all;
     for (const LayerInputConfig& input : layer_.inputs()) all.push_back(sourceOf(input));
-    return all.size() == 1 || layer_.type() == "batch_norm" ? all.front() : listOf(all);
+    return all.size() == 1 || isBatchNorm() ? all.front() : listOf(all);
   }
+
+  bool isBatchNorm() const { return layer_.type().ends_with("batch_norm"); }
 
   std::string name() const { return textLiteral(layer_.name()); }
 
@@ -360,9 +362,19 @@ class LayerCall {
 }  // namespace
 
 std::set<std::string> namesOfTheLanguage() {
-  std::set<std::string> names = {
-      "add_layer", "classification_cost", "columns", "cross_entropy", "elementwise", "fine_tune",
-      "float",     "get_output_layer",    "inputs",  "outputs",       "settings",    "tensor_op"};
+  std::set<std::string> names = {"add_layer",
+                                 "classification_cost",
+                                 "columns",
+                                 "cross_entropy",
+                                 "dict",
+                                 "elementwise",
+                                 "fine_tune",
+                                 "float",
+                                 "get_output_layer",
+                                 "inputs",
+                                 "outputs",
+                                 "settings",
+                                 "tensor_op"};
   for (const Helper& helper : helpers()) names.insert(helper.function);
   return names;
 }

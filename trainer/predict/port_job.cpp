@@ -27,15 +27,8 @@ constexpr size_t kMostOtherShapes = 8;
 std::vector<Lengths> shapesFor(const convert::Graph& graph, const StoredArrays& arrays) {
   std::vector<Lengths> shapes = graph.exampleDims;
   for (size_t i = 0; i < shapes.size(); ++i) {
-    const convert::ValueInfo& input = *graph.body.inputs[i];
-    if (!arrays.contains(input.name)) continue;
-    shapes[i] = lengthsOf(arrays.at(input.name).shape());
-    const auto allows = [](int64_t own, int64_t found) {
-      return own == kFreeLength || own == found;
-    };
-    require(std::ranges::equal(input.dims, shapes[i], allows),
-            "input '{}' has the shape {}; expected {}, where -1 is any length", input.name,
-            textOfLengths(shapes[i]), textOfLengths(input.dims));
+    const auto found = arrays.find(graph.body.inputs[i]->name);
+    if (found != arrays.end()) shapes[i] = lengthsOf(found->second.shape());
   }
   return shapes;
 }
@@ -53,6 +46,14 @@ std::vector<std::string> wantedLayers(const TrainerConfig& config) {
 std::string shapesOf(const StoredArrays& arrays) {
   std::vector<std::string> all;
   for (const auto& [name, array] : arrays) all.push_back(name + " " + array.shape().toString());
+  return fmt::to_string(fmt::join(all, ", "));
+}
+
+std::string portsOf(const std::vector<LayerConfig>& layers) {
+  std::vector<std::string> all;
+  for (const LayerConfig& layer : layers) {
+    if (layer.has_port()) all.push_back(describePort(layer));
+  }
   return fmt::to_string(fmt::join(all, ", "));
 }
 
@@ -144,7 +145,12 @@ PortNetwork& PortJob::networkFor(const StoredArrays& arrays) {
   const auto known = std::ranges::find_if(forOtherShapes_, fits);
   if (known != forOtherShapes_.end()) return *known;
   if (forOtherShapes_.size() == kMostOtherShapes) forOtherShapes_.pop_back();
-  return forOtherShapes_.emplace_front(lowerAgain(arrays));
+  try {
+    return forOtherShapes_.emplace_front(lowerAgain(arrays));
+  } catch (const Error& error) {
+    fail("the model cannot take {}: {}\nIt was converted for {}", shapesOf(arrays), error.what(),
+         portsOf(stored_.inputs()));
+  }
 }
 
 PortNetwork PortJob::lowerAgain(const StoredArrays& arrays) {
@@ -157,12 +163,9 @@ PortNetwork PortJob::lowerAgain(const StoredArrays& arrays) {
   const bool mayNeedBatches = std::ranges::any_of(graph.exampleDims, [&](const Lengths& dims) {
     return !dims.empty() && dims.front() > stored_.batchSize();
   });
-  convert::LoweredModel lowered = inContext("the model cannot take " + shapesOf(arrays), [&] {
-    convert::LoweredModel made =
-        mayNeedBatches ? convert::lower(graph) : convert::lowerFor(graph, graph.exampleDims);
-    made.config = completeModel(made.config);
-    return made;
-  });
+  convert::LoweredModel lowered = convert::lowerFor(graph, graph.exampleDims);  // checks the shapes
+  if (mayNeedBatches) lowered = convert::lower(graph);
+  lowered.config = completeModel(lowered.config);
   for (const convert::Value& weight : convert::weightsOf(graph)) {
     if (weights_.contains(weight->name)) lowered.values[weight->name] = weights_.at(weight->name);
   }
