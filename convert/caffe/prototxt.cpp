@@ -4,6 +4,9 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "utils/error.h"
 
 namespace paddle::convert::caffe {
@@ -162,10 +165,12 @@ std::string nameOfLastLayer(const NetParameter& net) {
 
 }  // namespace
 
-Prototxt parsePrototxt(std::string_view text) {
+Prototxt parsePrototxt(std::string text) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  require(text.find('\0') == std::string_view::npos,
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  // Else the first comment in a file from a classic Mac would hide the rest.
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
+  require(text.find('\0') == std::string::npos,
           "it is binary or UTF-16; expected the text of a prototxt");
   Prototxt prototxt;
   FirstError error;

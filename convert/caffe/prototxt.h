@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "proto/import/caffe.pb.h"
@@ -24,6 +23,6 @@ struct Prototxt {
   std::vector<Unknown> unknowns;
 };
 
-Prototxt parsePrototxt(std::string_view text);
+Prototxt parsePrototxt(std::string text);
 
 }  // namespace paddle::convert::caffe

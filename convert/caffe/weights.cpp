@@ -188,9 +188,13 @@ Value Weights::weightOf(const NetLayer& layer, int index, const Blob& blob, Tens
   }
 
   const float rate = shared.rate.value_or(1);
-  require(rate >= 0 && std::isfinite(rate), "lr_mult is {}; expected 0 or more", rate);
+  require(std::isfinite(rate), "lr_mult is {}; expected a number", rate);
+  if (rate < 0) {
+    warnOnce(
+        fmt::format("layer '{}' has a negative lr_mult, which counts as 0", layer.spec.name()));
+  }
   WeightInfo info;
-  info.isTrained = isTrained && rate != 0;
+  info.isTrained = isTrained && rate > 0;
   if (info.isTrained) info.learningRate = rate;
   if (!values) {
     require(productOf(blob.dims) <= kMostFilled - filledCount_,

@@ -147,7 +147,7 @@ Values lrn(const Call& call) {
   const int64_t size = p.local_size();
   require(size % 2 == 1, "local_size is {}; expected an odd number", size);
   const bool isAcross = p.norm_region() == LRNParameter::ACROSS_CHANNELS;
-  if (isAcross && p.k() > 0) {
+  if (isAcross && p.k() > 0 && p.alpha() >= 0) {
     return {call.add("lrn", {call.x()},
                      {{"size", size},
                       {"alpha", double{p.alpha()}},

@@ -109,6 +109,9 @@ TEST(Caffe, ListsTheEnumValuesOfForksToo) {
 TEST(Caffe, ReadsTextAsEditorsSaveIt) {
   const std::string net = kImage + layer("r", "Re' 'LU", "x", "relu_param{negative_slope:-.5f}");
   EXPECT_EQ(textOf(read("\xEF\xBB\xBF# \xC3\xA9\r\n" + net + "\r\n")), textOf(read(net)));
+  std::string ofMac = "# a comment\n" + net;
+  std::ranges::replace(ofMac, '\n', '\r');
+  EXPECT_EQ(textOf(read(ofMac)), textOf(read(net)));
   EXPECT_THAT(errorIn(std::string("\xFF\xFE#\0", 4)), HasSubstr("UTF-16"));
   EXPECT_THAT(errorIn(net + "layer {\nname: 'a'"),
               HasSubstr("line 4: the text ends; expected the } of line 3"));
@@ -151,6 +154,11 @@ TEST(Caffe, UpgradesOldLayers) {
   EXPECT_FALSE(weightsIn(graph).at("f.weight")->weight->isTrained);
   EXPECT_EQ(weightsIn(graph).at("f.bias")->weight->learningRate, 2);
   EXPECT_EQ(graph.losses.at("loss"), 0.5);
+}
+
+TEST(Caffe, TakesANegativeRateForNone) {
+  const Graph graph = read(kImage + layer("b", "Bias", "x", "param { lr_mult: -1 }"));
+  EXPECT_FALSE(weightsOf(graph)[0]->weight->isTrained);
 }
 
 TEST(Caffe, SharesAParamAndKeepsTheCopyStoredLast) {

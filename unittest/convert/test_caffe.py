@@ -167,9 +167,9 @@ def test_convolutions_in_both_directions(paddle):
 def test_layers_that_keep_the_shape(paddle):
     net = Net(paddle, x=(2, 3, 4, 5), y=(2, 3, 4, 5), plane=(4, 5), one=())
 
-    def across(x, k):
+    def across(x, k, alpha):
         padded = np.pad(x * x, [(0, 0), (2, 2), (0, 0), (0, 0)])
-        return x * (k + 0.5 * sum(padded[:, i : i + 3] for i in range(5)) / 5) ** -0.75
+        return x * (k + alpha * sum(padded[:, i : i + 3] for i in range(5)) / 5) ** -0.75
 
     def within(x):
         return x * (1 + 2 * pooled(x * x, (3, 3), (1, 1), (1, 1), False)) ** -0.5
@@ -189,8 +189,9 @@ def test_layers_that_keep_the_shape(paddle):
         "BatchNorm", "phase: TRAIN batch_norm_param { use_global_stats: 1 }", stored, statistics
     )
     net.add("BatchNorm", "batch_norm_param { eps: 4 }", lambda x, *_: x / 2, [*statistics[:2], [0]])
-    for k in (0, 1, 2):
-        net.add("LRN", f"lrn_param {{ alpha: 0.5 k: {k} }}", lambda x, k=k: across(x, k))
+    for k, alpha in [(0, 0.5), (1, 0.5), (2, 0.5), (9, -0.5)]:
+        options = f"lrn_param {{ alpha: {alpha} k: {k} }}"
+        net.add("LRN", options, lambda x, k=k, alpha=alpha: across(x, k, alpha))
     options = "norm_region: WITHIN_CHANNEL local_size: 3 alpha: 2 beta: 0.5 k: 9"
     net.add("LRN", f"lrn_param {{ {options} }}", within)
     for slope in (-0.5, 3):
