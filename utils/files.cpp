@@ -78,12 +78,15 @@ void File::close() {
 
 std::string readFile(const fs::path& path, int64_t mostBytes) {
   File file = File::open(path);
+  const auto check = [&](int64_t size) {
+    require(size <= mostBytes, "{} is larger than the limit of {} bytes", path.string(), mostBytes);
+  };
+  if (fs::is_regular_file(path)) check(file.size());
   std::string content;
   std::array<char, 1 << 16> piece;
   while (const size_t count = file.read(std::as_writable_bytes(std::span(piece)))) {
     content.append(piece.data(), count);
-    require(std::ssize(content) <= mostBytes, "{} is larger than the limit of {} bytes",
-            path.string(), mostBytes);
+    check(std::ssize(content));
   }
   return content;
 }
