@@ -287,6 +287,20 @@ class Operation:
     @property
     def input_names(self) -> list[str]: ...
 
+class ImportedOperator:
+    """An operator of docs/import-graph.md, as the layers that a converted model has for it."""
+
+    def __init__(
+        self,
+        op: str,
+        inputs: Sequence[tuple[Sequence[int], bool] | int | None],
+        attributes: Mapping[str, Any],
+    ) -> None:
+        """Each input is a tensor's shape and whether it holds ids, a length, or absent."""
+
+    def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
+        """The operands are the inputs that are tensors."""
+
 class Model:
     """A whole config with its parameters. A table that grows stays inside it, untrained."""
 

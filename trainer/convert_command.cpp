@@ -65,7 +65,7 @@ struct Emitter {
 std::vector<Emitter> emitters() {
   return {
       {"config", convert::emitConfig},
-      // {"layer", convert::emitLayer},
+      {"layer", convert::emitLayer},
   };
 }
 

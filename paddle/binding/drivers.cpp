@@ -259,7 +259,7 @@ class LoadedModel {
 
  private:
   py::dict runPorts(Words files) {
-    std::vector<predict::NamedArray> arrays;
+    std::vector<NamedArray> arrays;
     {
       const Computing computing(threads_);
       const std::lock_guard lock(mutex_);
@@ -272,8 +272,8 @@ class LoadedModel {
       for (int axis = 0; axis < values.shape().rank(); ++axis) shape.append(values.shape()[axis]);
       const py::bytearray content(static_cast<const char*>(values.address()),
                                   values.size() * paddle::bytesOf(values.type()));
-      results[textOf(name)] = py::module_::import("numpy").attr("ndarray")(
-          shape, predict::numPyTypeOf(values.type()), content);
+      results[textOf(name)] =
+          py::module_::import("numpy").attr("ndarray")(shape, numPyTypeOf(values.type()), content);
     }
     return results;
   }

@@ -1,5 +1,6 @@
 #include <pybind11/stl.h>
 
+#include "convert/lower/eager_operator.h"
 #include "gserver/eager/optimizer.h"
 #include "gserver/eager/trace.h"
 #include "paddle/binding/eager.h"
@@ -175,6 +176,11 @@ void bindOperations(pybind11::module_& module) {
         for (const Operation::Input& input : self.inputs()) names.push_back(input.name);
         return names;
       });
+  using convert::EagerOperator;
+  py::class_<EagerOperator>(module, "ImportedOperator")
+      .def(py::init<std::string, std::vector<EagerOperator::Input>, convert::Attributes::Map>(),
+           "op"_a, "inputs"_a, "attributes"_a)
+      .def("__call__", &EagerOperator::run, "operands"_a);
   bindModel(module);
   bindOptimizer(module);
   module.def("trace", &traceInPython, "run"_a, "example"_a, "names"_a);

@@ -6,6 +6,7 @@ from paddle.dygraph.checkpoint import *
 from paddle.dygraph.config_layer import *
 from paddle.dygraph.container import *
 from paddle.dygraph.costs import *
+from paddle.dygraph.imported_functions import *
 from paddle.dygraph.layers import *
 from paddle.dygraph.learning_rate_scheduler import *
 from paddle.dygraph.nn import *

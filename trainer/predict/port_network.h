@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "trainer/predict/array_files.h"
+#include "gserver/dataproviders/named_arrays.h"
 #include "trainer/predict/model_use.h"
 
 namespace paddle::predict {

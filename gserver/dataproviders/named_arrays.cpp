@@ -1,4 +1,4 @@
-#include "trainer/predict/array_files.h"
+#include "gserver/dataproviders/named_arrays.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -10,7 +10,7 @@
 
 #include "utils/error.h"
 
-namespace paddle::predict {
+namespace paddle {
 namespace fs = std::filesystem;
 namespace {
 
@@ -178,4 +178,4 @@ void writeNpz(const std::vector<NamedArray>& arrays, std::FILE* stream) {
   checkWritten(archive_write_close(zip.get()) == ARCHIVE_OK && std::fflush(stream) == 0);
 }
 
-}  // namespace paddle::predict
+}  // namespace paddle

@@ -8,7 +8,7 @@
 
 #include "gserver/dataproviders/array_file.h"
 
-namespace paddle::predict {
+namespace paddle {
 
 using StoredArrays = std::map<std::string, StoredArray>;
 
@@ -26,4 +26,4 @@ const char* numPyTypeOf(DType type);
 void writeNpy(const Tensor& values, std::FILE* stream);
 void writeNpz(const std::vector<NamedArray>& arrays, std::FILE* stream);
 
-}  // namespace paddle::predict
+}  // namespace paddle
