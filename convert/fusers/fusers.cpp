@@ -132,6 +132,31 @@ std::optional<Node> batchNorm(Match& match) {
   return node;
 }
 
+/// A reshape that puts back the axes of a mean, as PyTorch exports `var` with `keepdim`.
+std::optional<Node> meanWithItsAxes(Match& match) {
+  if (match.root().op != "reshape") return {};
+  const Pattern x = anything(), mean = op("mean", {x}, {{"keep", 0}});
+  Patterns inputs = {mean};
+  while (inputs.size() < match.root().inputs.size()) {
+    inputs.push_back(either({anyNumber(), op("length", {mean})}));
+  }
+  if (!match.fits(op("reshape", inputs)) || match[x]->rank() != match.result()->rank()) return {};
+  Node node = match.nodeOf(mean);
+  const Lengths axes = node.attributes.integers("axes");
+  for (int64_t axis = 0, left = 0; axis < match[x]->rank(); ++axis) {
+    const Pattern& length = inputs[axis + 1];
+    const bool isReduced = std::ranges::count(axes, axis) > 0;
+    const std::optional<int64_t> known = knownInteger(match[length]);
+    const bool agrees = known
+                            ? *known >= 0 && *known == (isReduced ? 1 : match[x]->dims[axis])
+                            : !isReduced && match.nodeOf(length).attributes.integer("axis") == left;
+    if (!agrees) return {};
+    if (!isReduced) ++left;
+  }
+  node.attributes.set("keep", 1);
+  return node;
+}
+
 std::optional<Node> layerNorm(Match& match) {
   static const Pattern x = anything(), scale = stored(), epsilon = anyNumber();
   static const Pattern mean = op("mean", {x}, {{"keep", 1}}), centred = x - mean;
@@ -155,9 +180,10 @@ std::optional<Node> layerNorm(Match& match) {
 }  // namespace
 
 Graph fuse(const Graph& graph) {
-  static constexpr Fuser kFusers[] = {activation,  linear,         bias,          scaleOfNorm,
-                                      batchNorm,   layerNorm,      globalPool,    poolOfBins,
-                                      poolOfAPool, resizeByScales, guardedResize, paddedWindows};
+  static constexpr Fuser kFusers[] = {activation,   linear,          bias,           scaleOfNorm,
+                                      batchNorm,    meanWithItsAxes, layerNorm,      globalPool,
+                                      poolOfBins,   poolOfAPool,     resizeByScales, guardedResize,
+                                      paddedWindows};
   return applyFusers(graph, kFusers);
 }
 

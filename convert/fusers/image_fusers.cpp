@@ -143,7 +143,8 @@ std::optional<Node> guardedResize(Match& match) {
       inputs.push_back(isLikeOther ? lengthOf(other, axis) : anything());
       const Pattern wanted = isLikeOther ? lengthOf(other, axis) : inputs.back();
       equal.push_back(op("equal", {lengthOf(x, axis), wanted}));
-      unequal.push_back(op("not_equal", {lengthOf(x, axis), wanted}));
+      unequal.push_back(
+          either({op("not_equal", {lengthOf(x, axis), wanted}), op("not", {equal.back()})}));
     }
     const Pattern same = joined(equal, false), differs = joined(unequal, true);
     const Pattern resized = either({op("resize", inputs), op("adaptive_average_pool", inputs),

@@ -237,6 +237,17 @@ TEST_F(Fusers, LayerNorm) {
   expectLeft([&](auto x) { return norm(x, {3}, {2}); });
 }
 
+TEST_F(Fusers, AMeanKeepsTheAxesThatAReshapePutsBack) {
+  const auto reshaped = [](int first, int second) {
+    return [=](const Term& x) {
+      const Term y = call("mean", {x}, {{"axes", Lengths{2}}});
+      return call("reshape", {y, lengthOf(y, first), whole(3), whole(1), lengthOf(y, second)});
+    };
+  };
+  expectFused({"mean"}, reshaped(0, 2));
+  expectLeft(reshaped(2, 0));
+}
+
 TEST_F(Fusers, AReductionOverAFreeImageIsAPool) {
   expectFused({"adaptive_average_pool"}, [](auto x) { return mean(x, {-1, -2}); });
   expectFused({"adaptive_max_pool", "flatten"}, [](auto x) {
@@ -285,7 +296,8 @@ TEST_F(Fusers, ACheckOfTheSizeAroundAResizeGoes) {
   const auto guarded = [](const std::string& op, int64_t height) {
     return [=](const Term& x) {
       const Term differs = choice(
-          call("not_equal", {lengthOf(x, 2), whole(height)}), [] { return builder->boolean(true); },
+          call("not", {call("equal", {lengthOf(x, 2), whole(height)})}),
+          [] { return builder->boolean(true); },
           [&] {
             return call("not_equal", {lengthOf(x, 3), whole(5)});
           });
