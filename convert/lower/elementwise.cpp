@@ -96,7 +96,7 @@ Place lowerLeakyRelu(Draft& draft, const Node& node) {
   return draft.add(std::move(layer), x.dims);
 }
 
-bool registerAll() {
+bool registerElementwise() {
   for (const char* op :
        {"negative", "abs",       "sign",       "square",   "floor",      "ceil",    "round",
         "detach",   "sqrt",      "reciprocal", "log",      "sin",        "cos",     "erf",
@@ -119,7 +119,7 @@ bool registerAll() {
   return registerOperator("leaky_relu", lowerLeakyRelu);
 }
 
-const bool kRegistered = registerAll();
+const bool kElementwiseRegistered = registerElementwise();
 
 }  // namespace
 }  // namespace paddle::convert

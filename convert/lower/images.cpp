@@ -321,7 +321,7 @@ Place lowerAdaptivePool(Draft& draft, const Node& node) {
   return draft.add(std::move(layer), dims);
 }
 
-bool registerAll() {
+bool registerImages() {
   registerOperator("conv", [](Draft& draft, const Node& node) {
     return ConvolutionNode(draft, node).forwards();
   });
@@ -335,7 +335,7 @@ bool registerAll() {
   return true;
 }
 
-const bool kRegistered = registerAll();
+const bool kImagesRegistered = registerImages();
 
 }  // namespace
 }  // namespace paddle::convert

@@ -138,7 +138,7 @@ Place lowerDropout(Draft& draft, const Node& node) {
   return apply(draft, "multiply", {x, numberLike(x, 1 / (1 - static_cast<float>(rate)))});
 }
 
-const bool kRegistered =
+const bool kLayersRegistered =
     registerOperator("linear", lowerProduct) && registerOperator("matmul", lowerProduct) &&
     registerOperator("batch_norm", lowerBatchNorm) &&
     registerOperator("layer_norm", lowerLayerNorm) && registerOperator("lrn", lowerLrn) &&

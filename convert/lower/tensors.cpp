@@ -235,7 +235,7 @@ Place lowerCrossEntropy(Draft& draft, const Node& node) {
   return apply(draft, "negative", {gatheredElements(draft, logs, labels, axis)});
 }
 
-bool registerAll() {
+bool registerTensors() {
   for (const char* op : {"reshape", "flatten", "squeeze", "unsqueeze"}) {
     registerOperator(op, [](Draft& draft, const Node& node) { return draft[node.inputs[0]]; });
   }
@@ -264,7 +264,7 @@ bool registerAll() {
   return registerOperatorOfMany("top_k", lowerTopK);
 }
 
-const bool kRegistered = registerAll();
+const bool kTensorsRegistered = registerTensors();
 
 }  // namespace
 }  // namespace paddle::convert

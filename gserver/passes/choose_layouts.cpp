@@ -2,6 +2,7 @@
 #include <tuple>
 #include <utility>
 
+#include "gserver/layers/core/concat.h"
 #include "gserver/machines/placement.h"
 #include "gserver/passes/passes.h"
 #include "gserver/passes/post_ops.h"
@@ -54,6 +55,31 @@ class LayoutChooser {
 
  private:
   void place(Graph::Node node) {
+    Channels output = stackedLayout(node);
+    if (output == kPlanar) output = arrangeOperands(node);
+    graph_.values[node.output].layout = output;
+    sources_[node.output] = node.sources;
+    graph_.nodes.push_back(std::move(node));
+  }
+
+  /// Images of one size, in blocks of one width, are concatenated as they are. Planar for all else.
+  Channels stackedLayout(const Graph::Node& node) const {
+    const auto* concat = dynamic_cast<const Concat*>(node.layer.get());
+    if (concat == nullptr) return kPlanar;
+    const Channels first = graph_.values[node.operands.front()].layout;
+    if (first == kPlanar) return kPlanar;
+    const int64_t pixels = concat->sizeOf(0) / first.count;
+    Channels all{0, first.block};
+    for (int i = 0; i < std::ssize(node.operands); ++i) {
+      const Channels part = graph_.values[node.operands[i]].layout;
+      if (part.block != all.block || concat->sizeOf(i) != part.count * pixels) return kPlanar;
+      all.count += part.count;
+    }
+    return device_.preferredBlock(all.count) == all.block ? all : kPlanar;
+  }
+
+  /// Returns the layout of the output.
+  Channels arrangeOperands(Graph::Node& node) {
     const LayoutNeeds needs = node.layer->layoutNeeds();
     const Channels layout = inputLayout(node, needs);
     Channels output = layout;
@@ -68,9 +94,7 @@ class LayoutChooser {
       if (graph_.values[operand].parameter != nullptr) continue;
       operand = inLayout(operand, isResidual(node, i) ? output : layout, node.sources);
     }
-    graph_.values[node.output].layout = output;
-    sources_[node.output] = node.sources;
-    graph_.nodes.push_back(std::move(node));
+    return output;
   }
 
   /// The first operand's order that the node can work in, so that this operand needs no copy.

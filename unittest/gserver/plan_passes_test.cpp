@@ -204,6 +204,31 @@ TEST(InferencePlan, HasNoNormNoDropoutAndNoUnusedLayer) {
                           "fc + norm = matrix product: bias norm bias relu scale"));
 }
 
+TEST(ConcatenatedImages, StayInBlocksIfTheirSizesAndBlocksAgree) {
+  for (const auto& [filters, window] : {std::pair(32, 1), std::pair(32, 2), std::pair(3, 1)}) {
+    const std::string text = fmt::format(R"(
+        layers {{ name: "x" type: "data" size: 48 height: 4 width: 4 }}
+        layers {{ name: "a" type: "conv" num_filters: 16 conv {{ filter_size: 1 }} }}
+        layers {{ name: "b" type: "conv" num_filters: {} conv {{ filter_size: {} }} }}
+        layers {{ name: "both" type: "concat" input: ["a", "b"] active_type: "tanh" }}
+        output_layer_names: "both")",
+                                         filters, window);
+    const auto copies = std::ranges::count_if(stepsOf(text, PassType::Train), [](const auto& step) {
+      return step.ends_with("relayout");
+    });
+    EXPECT_EQ(copies, filters == 32 && window == 1 ? 1 : 2);
+
+    NeuralNetwork network(parseModel(text));
+    scatterParameters(network, 1);
+    const Arguments inputs = randomBatch(network.config(), 3, 1);
+    const Graph asWritten = graphOf(network, inputs);
+    Graph planned = asWritten;
+    chooseLayouts(planned, cpu());
+    EXPECT_TRUE(sameResults(resultsOf(planned, network, inputs, PassType::Train),
+                            resultsOf(asWritten, network, inputs, PassType::Train), 2e-3F));
+  }
+}
+
 TEST(TrainingPlan, MergesSiblingsAndAddsAProductToItsResidual) {
   const std::string text = R"(
       layers { name: "x" type: "data" size: 8 }

@@ -14,6 +14,7 @@ class Concat final : public LayerWith<std::vector<Tensor>> {
   /// Adds room for one more part.
   void append(int64_t size);
   int64_t startOf(int part) const { return parts_[part].begin; }
+  int64_t sizeOf(int part) const { return parts_[part].end - parts_[part].begin; }
   void lookUp(int part, int tableOperand) { parts_[part].table = tableOperand; }
 
   Reach reach() const override { return Reach::Row; }
