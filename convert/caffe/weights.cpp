@@ -22,15 +22,6 @@ const ParamSpec& specOf(const NetLayer& layer, int index) {
   return index < layer.spec.param_size() ? layer.spec.param(index) : ParamSpec::default_instance();
 }
 
-/// A checkpoint has a file for each parameter, and Caffe's names may hold any character.
-std::string plainName(const std::string& name) {
-  constexpr size_t kLongest = 200;
-  std::string plain = name.substr(0, kLongest);
-  const auto isOdd = [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.'; };
-  std::ranges::replace_if(plain, isOdd, '_');
-  return plain.empty() || plain.front() == '.' ? '_' + plain : plain;
-}
-
 void checkShape(const BlobProto& blob, Lengths expected) {
   Lengths found(blob.shape().dim().begin(), blob.shape().dim().end());
   const std::string wanted = fmt::format("[{}]", fmt::join(expected, ", "));
@@ -207,8 +198,7 @@ Value Weights::weightOf(const NetLayer& layer, int index, const Blob& blob, Tens
       std::tie(info.initialMean, info.initialStd) = momentsOf(blob.filler, blob.dims);
     }
   }
-  const std::string name =
-      spec.name().empty() ? plainName(layer.spec.name()) + "." + blob.role : plainName(spec.name());
+  const std::string name = spec.name().empty() ? layer.spec.name() + "." + blob.role : spec.name();
   shared.value = builder_.weight(name, blob.dims, std::move(values), info);
   return shared.value;
 }

@@ -57,6 +57,15 @@ std::string placeOf(const std::string& name, const Call& call) {
                      fmt::join(inputs, ", "));
 }
 
+/// A checkpoint has a file for each parameter, and a source's names may hold any character.
+std::string plainName(const std::string& name) {
+  constexpr size_t kLongest = 200;
+  std::string plain = name.substr(0, kLongest);
+  const auto isOdd = [](unsigned char c) { return std::isalnum(c) == 0 && c != '-' && c != '.'; };
+  std::ranges::replace_if(plain, isOdd, '_');
+  return plain.empty() || plain.front() == '.' ? '_' + plain : plain;
+}
+
 void checkDims(const Lengths& dims, int64_t least) {
   if (dims.size() > Shape::kMostAxes ||
       std::ranges::any_of(dims, [&](int64_t length) { return length < least; })) {
@@ -195,9 +204,10 @@ Value Builder::weight(const std::string& name, Lengths dims, Tensor data, Weight
             data.size(), textOfLengths(dims));
     data = reshapedWhole(data, Shape(dims));
   });
-  std::string unique = name;
+  const std::string plain = plainName(name);
+  std::string unique = plain;
   while (!state_->weightNames.try_emplace(unique, 0).second) {
-    unique = fmt::format("{}_{}", name, ++state_->weightNames[name]);
+    unique = fmt::format("{}_{}", plain, ++state_->weightNames[plain]);
   }
   return std::make_shared<ValueInfo>(
       ValueInfo{unique, DType::Float32, std::move(dims), std::move(data), info});
