@@ -52,7 +52,7 @@ struct Reader {
 std::vector<Reader> readers() {
   return {
       {"caffe", {".prototxt"}, {"weights", "phase"}, convert::readCaffe},
-      // {"onnx", {".onnx"}, {}, convert::readOnnx},
+      {"onnx", {".onnx"}, {}, convert::readOnnx},
       {"torchscript", {".pt", ".pth", ".ts", ".torchscript"}, {}, convert::readTorchScript},
   };
 }
