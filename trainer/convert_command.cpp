@@ -39,13 +39,13 @@ namespace paddle {
 namespace {
 namespace fs = std::filesystem;
 
-using Names = std::vector<std::string>;
+using FlagNames = std::vector<std::string>;
 using GivenFlags = std::map<std::string, std::string>;
 
 struct Reader {
   std::string name;
-  Names extensions;
-  Names flags;  // besides --from and --input_shapes
+  FlagNames extensions;
+  FlagNames flags;  // besides --from and --input_shapes
   convert::Graph (*read)(const convert::Source&);
 };
 
@@ -71,7 +71,7 @@ std::vector<Emitter> emitters() {
 
 struct Exporter {
   std::string name;  // also its files' extension
-  Names flags;
+  FlagNames flags;
   void (*write)(const Host&);
 };
 
@@ -83,7 +83,7 @@ std::vector<Exporter> exporters() {
 
 template <class Entry>
 Entry named(const char* flag, const std::string& name, const std::vector<Entry>& all) {
-  Names known;
+  FlagNames known;
   for (const Entry& entry : all) {
     if (entry.name == name) return entry;
     known.push_back(entry.name);
@@ -91,8 +91,8 @@ Entry named(const char* flag, const std::string& name, const std::vector<Entry>&
   fail("--{}: {}", flag, unknownName("value", name, known));
 }
 
-Names ownFlags() {
-  Names all = {"from", "weights", "phase", "input_shapes", "emit", "to"};
+FlagNames ownFlags() {
+  FlagNames all = {"from", "weights", "phase", "input_shapes", "emit", "to"};
   for (const Exporter& exporter : exporters()) {
     all.insert(all.end(), exporter.flags.begin(), exporter.flags.end());
   }
@@ -100,7 +100,7 @@ Names ownFlags() {
 }
 
 /// Refuses the flags that the chosen work does not read.
-void allowOnly(const Names& read, const GivenFlags& given, const std::string& work) {
+void allowOnly(const FlagNames& read, const GivenFlags& given, const std::string& work) {
   for (const std::string& flag : ownFlags()) {
     require(!given.contains(flag) || std::ranges::count(read, flag) > 0,
             "--{} has no effect when {}", flag, work);
@@ -279,7 +279,7 @@ std::string writePython(const Emitter& emitter, const std::optional<Reader>& rea
   StagedFolder staged(folder);
   inContext(FLAGS_model, [&] { emitter.emit(model.graph, model.parameters, staged.path()); });
   staged.commit();
-  Names files;
+  FlagNames files;
   for (const fs::path& file : fs::directory_iterator(folder)) {
     files.push_back(FLAGS_output / file.filename());
   }
@@ -290,7 +290,7 @@ std::string writePython(const Emitter& emitter, const std::optional<Reader>& rea
 }  // namespace
 
 std::string runConvert(std::span<const std::string> words, const Host& host) {
-  Names flags = ownFlags();
+  FlagNames flags = ownFlags();
   flags.insert(flags.end(), {"model", "output", "minloglevel"});
   const GivenFlags given = parseFlags(words, flags, {});
   require(!FLAGS_model.empty(), "--model is missing; expected the file to convert");
@@ -302,14 +302,14 @@ std::string runConvert(std::span<const std::string> words, const Host& host) {
   if (const std::optional<Exporter> exporter = chooseExporter()) {
     require(!reader, "{} is no Paddlewheel model; convert it to a .paddle file, and export that",
             FLAGS_model);
-    Names read = exporter->flags;
+    FlagNames read = exporter->flags;
     read.emplace_back("to");
     allowOnly(read, given, "exporting");
     exporter->write(host);
     return fmt::format("Wrote {}\n", FLAGS_output);
   }
 
-  Names read = reader ? reader->flags : Names();
+  FlagNames read = reader ? reader->flags : FlagNames();
   if (reader) read.insert(read.end(), {"from", "input_shapes"});
   read.emplace_back("emit");
   allowOnly(read, given, reader ? "importing from " + reader->name : "the model is converted");

@@ -32,13 +32,13 @@ void checkShape(const BlobProto& blob, Lengths expected) {
   require(found == expected, "its shape is [{}]; expected {}", fmt::join(found, ", "), wanted);
 }
 
-void checkCount(const BlobProto& blob, const Lengths& dims) {
+void checkValueCount(const BlobProto& blob, const Lengths& dims) {
   const int count = blob.double_data().empty() ? blob.data_size() : blob.double_data_size();
   require(count == productOf(dims), "it has {} values; expected {}", count, productOf(dims));
 }
 
 Tensor tensorOf(const BlobProto& blob, const Lengths& dims) {
-  checkCount(blob, dims);
+  checkValueCount(blob, dims);
   Tensor tensor = Tensor::empty(cpu(), shapeOfTensor(dims));
   if (blob.double_data().empty()) {
     std::ranges::copy(blob.data(), tensor.host<float>().begin());
@@ -149,7 +149,7 @@ std::vector<Tensor> Weights::valuesOf(const NetLayer& layer, const std::vector<B
       if (copy.blobs != nullptr) {
         blob = &copy.blobs->Get(i);
         checkShape(*blob, blobs[i].dims);
-        checkCount(*blob, blobs[i].dims);
+        checkValueCount(*blob, blobs[i].dims);
       }
       if (const std::string& name = specOf(layer, i).name(); !name.empty()) {
         blob = shared_.at(name).last;

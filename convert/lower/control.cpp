@@ -119,9 +119,9 @@ Places lowerRecurrent(Draft& draft, const Node& node) {
   return all;
 }
 
-const bool kRegistered = registerOperatorOfMany("if", lowerIf) &&
-                         registerOperatorOfMany("loop", lowerLoop) &&
-                         registerOperatorOfMany("recurrent", lowerRecurrent);
+const bool kControlRegistered = registerOperatorOfMany("if", lowerIf) &&
+                                registerOperatorOfMany("loop", lowerLoop) &&
+                                registerOperatorOfMany("recurrent", lowerRecurrent);
 
 }  // namespace
 }  // namespace paddle::convert

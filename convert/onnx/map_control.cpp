@@ -267,7 +267,7 @@ Values scan(Operation& op) {
   return results;
 }
 
-const bool kRegistered = addMappers({
+const bool kControlRegistered = addMappers({
     {"ConcatFromSequence", concatFromSequence},
     {"If", branch},
     {"Loop", loop},

@@ -24,7 +24,7 @@ Mapper variadic(const char* name) {
   return [name](Operation& op) { return folded(op, name); };
 }
 
-Value mean(Operation& op) {
+Value meanOfInputs(Operation& op) {
   return op.add("divide", {folded(op, "add"), op.builder.number(op.inputCount())});
 }
 
@@ -176,7 +176,7 @@ Values dropout(Operation& op) {
   return {y, withLengths(op, "expand", op.builder.boolean(true), op.builder.lengths(x))};
 }
 
-const bool kRegistered = addMappers({
+const bool kElementwiseRegistered = addMappers({
     {"Abs", unary("abs")},
     {"Add", binary("add")},
     {"And", binary("and")},
@@ -205,7 +205,7 @@ const bool kRegistered = addMappers({
     {"LessOrEqual", binary("less_equal")},
     {"Log", unary("log")},
     {"Max", variadic("maximum")},
-    {"Mean", mean},
+    {"Mean", meanOfInputs},
     {"Min", variadic("minimum")},
     {"Mish", unary("mish")},
     {"Mod", modulo},

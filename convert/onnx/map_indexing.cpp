@@ -142,7 +142,7 @@ Value triangle(Operation& op) {
   return op.add("where", {isKept, x, numberLike(op, x, 0)});
 }
 
-const bool kRegistered = addMappers({
+const bool kIndexingRegistered = addMappers({
     {"Gather", gather},
     {"GatherElements", gatherElements},
     {"GatherND", gatherNd},

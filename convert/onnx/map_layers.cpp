@@ -215,7 +215,7 @@ Value localResponseNorm(Operation& op) {
                  {"k", op.number("bias", 1)}});
 }
 
-const bool kRegistered = addMappers({
+const bool kLayersRegistered = addMappers({
     {"AveragePool", averagePool},
     {"BatchNormalization", batchNorm},
     {"Conv", conv},

@@ -7,7 +7,7 @@
 namespace paddle::convert::onnx_reader {
 namespace {
 
-enum Input { kX, kW, kR, kB, kLengths, kInitialH, kInitialC, kPeepholes };
+enum RecurrentInput { kX, kW, kR, kB, kLengths, kInitialH, kInitialC, kPeepholes };
 
 bool isAllZeros(const Tensor& data) {
   return data && data.type() == DType::Float32 &&
@@ -159,7 +159,7 @@ Values lstm(Operation& op) {
   return recurrence.run("lstm");
 }
 
-const bool kRegistered = addMappers({{"GRU", gru}, {"LSTM", lstm}, {"RNN", rnn}});
+const bool kRecurrentRegistered = addMappers({{"GRU", gru}, {"LSTM", lstm}, {"RNN", rnn}});
 
 }  // namespace
 }  // namespace paddle::convert::onnx_reader

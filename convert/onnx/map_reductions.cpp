@@ -275,7 +275,7 @@ Value einsum(Operation& op) {
   return arranged(op, result, output);
 }
 
-const bool kRegistered = addMappers({
+const bool kReductionsRegistered = addMappers({
     {"ArgMax", placeOf("argmax")},
     {"ArgMin", placeOf("argmin")},
     {"CumSum", cumulativeSum},

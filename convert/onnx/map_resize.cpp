@@ -261,7 +261,7 @@ Value resize(Operation& op) {
   return reshaped(op, y, promised);
 }
 
-const bool kRegistered = addMappers({{"Resize", resize}, {"Upsample", upsample}});
+const bool kResizeRegistered = addMappers({{"Resize", resize}, {"Upsample", upsample}});
 
 }  // namespace
 }  // namespace paddle::convert::onnx_reader

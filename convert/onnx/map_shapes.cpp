@@ -191,7 +191,7 @@ Value spaceToDepth(Operation& op) {
   return flattened(op, transposed(op, blocks, {0, 3, 5, 1, 2, 4}), 1, 3);
 }
 
-const bool kRegistered = addMappers({
+const bool kShapesRegistered = addMappers({
     {"Concat", concat},
     {"Constant", constant},
     {"ConstantOfShape", constantOfShape},

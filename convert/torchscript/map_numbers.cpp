@@ -55,7 +55,7 @@ constexpr Arithmetic kArithmetic[] = {
 };
 // clang-format on
 
-int64_t truncated(double value) {
+int64_t wholePart(double value) {
   if (!(std::abs(value) < 0x1p63)) throw Raised{fmt::format("{} is no int of 64 bits", value)};
   return static_cast<int64_t>(value);
 }
@@ -70,7 +70,7 @@ Object calculate(Call& c, const Arithmetic& arithmetic, const Mapper& onTensors)
     return c.memory.number(result);
   }
   const double result = arithmetic.onFloats(c.number(0), c.number(1, 0));
-  if (arithmetic.gives == Gives::Integer) return truncated(result);
+  if (arithmetic.gives == Gives::Integer) return wholePart(result);
   return arithmetic.gives == Gives::Bool ? Object(result != 0) : result;
 }
 
@@ -132,7 +132,7 @@ void addNumberOperators(Operators& table) {
   }
   Mappers& m = table.others;
   m["int"] = [](Call& c) {
-    return is<double>(c[0]) ? truncated(c.number(0)) : onlyValue(c, DType::Int64);
+    return is<double>(c[0]) ? wholePart(c.number(0)) : onlyValue(c, DType::Int64);
   };
   m["bool"] = [](Call& c) {
     return is<double>(c[0]) ? c.number(0) != 0 : onlyValue(c, DType::Bool);

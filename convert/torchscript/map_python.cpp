@@ -147,7 +147,7 @@ Object length(Call& c) {
   return c.memory.number(count);
 }
 
-Object slice(Call& c) {
+Object sliceOfList(Call& c) {
   constexpr int64_t kFar = int64_t{1} << 41;
   const Objects items = c.items(0);
   const int64_t step = std::clamp(c.integer(3, 1), -kFar, kFar), beyond = step > 0 ? kFar : -kFar;
@@ -202,7 +202,7 @@ void addContainerOperators(Operators& table) {
   m["__getitem__"] = item;
   m["_set_item"] = setItem;
   m["__contains__"] = contains;
-  m["slice"] = slice;
+  m["slice"] = sliceOfList;
   m["list"] = m["copy"] = m["Size"] = copy;
   m["extend"] = m["add_"] = [](Call& c) { return extend(c, c[0]); };
   m["add"] = [](Call& c) -> Object {

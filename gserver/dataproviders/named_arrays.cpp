@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::string_view kSuffix = ".npy";
-constexpr size_t kBufferBytes = 1 << 16;
+constexpr size_t kArchiveBufferBytes = 1 << 16;
 
 using Archive = std::unique_ptr<archive, decltype(&archive_free)>;
 
@@ -54,7 +54,7 @@ class Member : public std::streambuf {
   }
 
   archive* zip_;
-  std::array<char, kBufferBytes> buffer_;
+  std::array<char, kArchiveBufferBytes> buffer_;
 };
 
 void add(const std::string& name, ArrayFile file, StoredArrays& arrays) {
@@ -68,7 +68,7 @@ void readNpz(const std::string& path, StoredArrays& arrays) {
   const NamesInUtf8 names;
   const Archive zip(archive_read_new(), archive_free);
   archive_read_support_format_zip_seekable(zip.get());
-  int status = archive_read_open_filename(zip.get(), path.c_str(), kBufferBytes);
+  int status = archive_read_open_filename(zip.get(), path.c_str(), kArchiveBufferBytes);
   const auto mostBytes = static_cast<int64_t>(fs::file_size(path)) * kBestDeflateRatio;
   archive_entry* entry = nullptr;
   while (status == ARCHIVE_OK &&

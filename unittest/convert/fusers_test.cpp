@@ -20,9 +20,9 @@ using testing::ElementsAre;
 using Names = std::vector<std::string>;
 using Floats = std::vector<float>;
 
-constexpr int64_t kFree = kFreeLength;
+constexpr int64_t kAny = kFreeLength;
 
-Names opsOf(const Graph& graph) {
+Names operatorsOf(const Graph& graph) {
   Names ops;
   for (const Node& node : graph.body.nodes) ops.push_back(node.op);
   return ops;
@@ -57,21 +57,21 @@ struct Term {
   Value value;
 };
 
-Term call(const std::string& op, const std::vector<Term>& terms, const Attributes& given = {}) {
+Term applied(const std::string& op, const std::vector<Term>& terms, const Attributes& given = {}) {
   Values inputs;
   for (const Term& term : terms) inputs.push_back(term.value);
   return builder->add(op, inputs, given);
 }
-Term operator+(const Term& a, const Term& b) { return call("add", {a, b}); }
-Term operator-(const Term& a, const Term& b) { return call("subtract", {a, b}); }
-Term operator*(const Term& a, const Term& b) { return call("multiply", {a, b}); }
-Term operator/(const Term& a, const Term& b) { return call("divide", {a, b}); }
+Term operator+(const Term& a, const Term& b) { return applied("add", {a, b}); }
+Term operator-(const Term& a, const Term& b) { return applied("subtract", {a, b}); }
+Term operator*(const Term& a, const Term& b) { return applied("multiply", {a, b}); }
+Term operator/(const Term& a, const Term& b) { return applied("divide", {a, b}); }
 Term whole(int64_t value) { return builder->integer(value); }
 Term lengthOf(const Term& x, int64_t axis) { return builder->length(x.value, axis); }
 Term weight(const Lengths& dims) { return builder->weight("w", dims, drawn(dims, 0.5, 2)); }
-Term perChannel() { return call("unsqueeze", {weight({3})}, {{"axes", Lengths{1, 2}}}); }
+Term perChannel() { return applied("unsqueeze", {weight({3})}, {{"axes", Lengths{1, 2}}}); }
 Term mean(const Term& x, const Lengths& axes) {
-  return call("mean", {x}, {{"axes", axes}, {"keep", 1}});
+  return applied("mean", {x}, {{"axes", axes}, {"keep", 1}});
 }
 Term choice(const Term& condition, const std::function<Term()>& whenTrue,
             const std::function<Term()>& whenFalse) {
@@ -97,7 +97,7 @@ class Fusers : public testing::Test {
     const Graph plain = graphOf(formula);
     Graph fused = foldWeights(fuse(plain));
     SCOPED_TRACE(textOf(plain) + "became\n" + textOf(fused));
-    EXPECT_EQ(opsOf(fused), ops);
+    EXPECT_EQ(operatorsOf(fused), ops);
     EXPECT_EQ(specialize(fused, {example}).body.outputs[0]->dims,
               specialize(plain, {example}).body.outputs[0]->dims);
     const Tensor x = drawn(example, -4, 4);
@@ -133,25 +133,25 @@ class Fusers : public testing::Test {
     EXPECT_EQ(textOf(fuse(plain)), textOf(plain));
   }
 
-  Lengths dims = {kFree, 3, kFree, kFree}, example = {2, 3, 7, 10};
+  Lengths dims = {kAny, 3, kAny, kAny}, example = {2, 3, 7, 10};
 };
 
 TEST_F(Fusers, GeluInAnyOrder) {
-  const auto erf = [](const Term& x) { return call("erf", {x}); };
+  const auto erf = [](const Term& x) { return applied("erf", {x}); };
   expectFusedIfAlone("gelu", [&](auto x) { return x * (erf(x / 1.4142135) + 1) * 0.5; });
   expectFusedIfAlone("gelu", [&](auto x) { return x * (0.5 * (1 + erf(0.707107 * x))); });
   expectFusedIfAlone("gelu", [&](auto x) { return x / 2 * (1 + erf(x / 1.41421)); });
   expectLeft([&](auto x) { return x / 2 * (1 + erf(x / 1.41)); });
-  expectLeft([&](auto x) { return x / 2 * (1 + erf(call("abs", {x}) / 1.41421)); });
+  expectLeft([&](auto x) { return x / 2 * (1 + erf(applied("abs", {x}) / 1.41421)); });
 }
 
 TEST_F(Fusers, GeluByTanh) {
   const auto gelu = [](const Term& x, const Term& inner) {
-    return 0.5 * x * (1 + call("tanh", {inner}));
+    return 0.5 * x * (1 + applied("tanh", {inner}));
   };
   const double slope = std::sqrt(2 / std::numbers::pi);
   expectFusedIfAlone("gelu_tanh", [&](auto x) {
-    return gelu(x, slope * (x + 0.044715 * call("power", {x, 3})));
+    return gelu(x, slope * (x + 0.044715 * applied("power", {x, 3})));
   });
   expectFusedIfAlone("gelu_tanh",
                      [&](auto x) { return gelu(x, slope * (x + 0.044715 * (x * (x * x)))); });
@@ -160,22 +160,25 @@ TEST_F(Fusers, GeluByTanh) {
 }
 
 TEST_F(Fusers, GatedActivations) {
-  expectFusedIfAlone("silu", [](auto x) { return call("sigmoid", {x}) * x; });
-  expectFusedIfAlone("silu", [](auto x) { return x / (1 + call("exp", {call("negative", {x})})); });
-  expectFusedIfAlone("mish", [](auto x) { return x * call("tanh", {call("softplus", {x})}); });
-  expectFusedIfAlone("hard_swish", [](auto x) { return x * call("clip", {x / 6 + 0.5, 0, 1}); });
-  expectFusedIfAlone("hard_swish", [](auto x) { return x * call("clip", {x + 3, 0, 6}) / 6; });
-  expectLeft([](auto x) { return x * call("clip", {x * 0.2 + 0.5, 0, 1}); });
+  expectFusedIfAlone("silu", [](auto x) { return applied("sigmoid", {x}) * x; });
+  expectFusedIfAlone("silu",
+                     [](auto x) { return x / (1 + applied("exp", {applied("negative", {x})})); });
+  expectFusedIfAlone("mish",
+                     [](auto x) { return x * applied("tanh", {applied("softplus", {x})}); });
+  expectFusedIfAlone("hard_swish", [](auto x) { return x * applied("clip", {x / 6 + 0.5, 0, 1}); });
+  expectFusedIfAlone("hard_swish", [](auto x) { return x * applied("clip", {x + 3, 0, 6}) / 6; });
+  expectLeft([](auto x) { return x * applied("clip", {x * 0.2 + 0.5, 0, 1}); });
   expectLeft([](auto x) {
     const Term three = builder->constant(Tensor::of<float>({3}).reshaped({1, 1, 1, 1, 1}));
-    return x * call("clip", {x + three, 0, 6}) / 6;
+    return x * applied("clip", {x + three, 0, 6}) / 6;
   });
 }
 
 TEST_F(Fusers, AProductTakesItsBias) {
   dims.back() = 10;
   const auto product = [](const Term& x) {
-    return call("matmul", {x, call("transpose", {weight({7, 10})}, {{"axes", Lengths{1, 0}}})});
+    return applied("matmul",
+                   {x, applied("transpose", {weight({7, 10})}, {{"axes", Lengths{1, 0}}})});
   };
   const Graph fused = expectFused({"linear"}, [&](auto x) { return weight({1, 7}) + product(x); });
   EXPECT_THAT(fused.body.nodes[0].inputs[2]->dims, ElementsAre(7));
@@ -186,13 +189,13 @@ TEST_F(Fusers, AProductTakesItsBias) {
     return (y + weight({7})) * y;
   });
   expectFusedIfAlone("conv", [](auto x) {
-    return call("conv", {x, weight({3, 3, 2, 2})}) + perChannel();
+    return applied("conv", {x, weight({3, 3, 2, 2})}) + perChannel();
   });
 }
 
 TEST_F(Fusers, ABatchNormTakesAScaleAndThenAShift) {
   const auto norm = [](const Term& x) {
-    return call("batch_norm", {x, Value(), Value(), weight({3}), weight({3})});
+    return applied("batch_norm", {x, Value(), Value(), weight({3}), weight({3})});
   };
   expectFused({"batch_norm"}, [&](auto x) { return norm(x) * perChannel() + perChannel(); });
   expectFusedIfAlone("batch_norm", [&](auto x) { return perChannel() * norm(x); });
@@ -202,7 +205,7 @@ TEST_F(Fusers, ABatchNormTakesAScaleAndThenAShift) {
 }
 
 TEST_F(Fusers, ASpelledOutBatchNormKeepsItsStatisticsInTraining) {
-  const auto deviation = [] { return call("sqrt", {perChannel() + 0.25}); };
+  const auto deviation = [] { return applied("sqrt", {perChannel() + 0.25}); };
   const Formula divided = [&](auto x) { return (x - perChannel()) / deviation(); };
   expectFusedIfAlone("batch_norm", divided);
   expectFused({"batch_norm"}, divided, PassType::Train);
@@ -210,17 +213,17 @@ TEST_F(Fusers, ASpelledOutBatchNormKeepsItsStatisticsInTraining) {
     return divided(x) * weight({1, 3, 1, 1}) + perChannel();
   });
   expectFusedIfAlone("batch_norm", [&](auto x) {
-    const Term gain = perChannel() * call("reciprocal", {deviation()});
+    const Term gain = perChannel() * applied("reciprocal", {deviation()});
     return x * gain + (perChannel() - perChannel() * gain);
   });
   expectLeft([&](auto x) { return (x - weight({7, 1})) / deviation(); });
 }
 
 TEST_F(Fusers, LayerNorm) {
-  dims = {kFree, 3, 7, 10};
+  dims = {kAny, 3, 7, 10};
   const auto norm = [](const Term& x, const Lengths& axes, const Lengths& axesOfVariance) {
     const Term centred = x - mean(x, axes);
-    return centred / call("sqrt", {mean(call("power", {centred, 2}), axesOfVariance) + 0.5});
+    return centred / applied("sqrt", {mean(applied("power", {centred, 2}), axesOfVariance) + 0.5});
   };
   expectFusedIfAlone("layer_norm", [&](auto x) { return norm(x, {-1}, {3}); });
   expectFused({"layer_norm"}, [&](auto x) {
@@ -231,7 +234,7 @@ TEST_F(Fusers, LayerNorm) {
   });
   expectFusedIfAlone("layer_norm", [](auto x) {
     const Term centred = x - mean(x, {3});
-    return weight({10}) * centred * call("power", {mean(centred * centred, {3}) + 1e-5, -0.5});
+    return weight({10}) * centred * applied("power", {mean(centred * centred, {3}) + 1e-5, -0.5});
   });
   expectLeft([&](auto x) { return norm(x, {1}, {1}); });
   expectLeft([&](auto x) { return norm(x, {3}, {2}); });
@@ -240,8 +243,8 @@ TEST_F(Fusers, LayerNorm) {
 TEST_F(Fusers, AMeanKeepsTheAxesThatAReshapePutsBack) {
   const auto reshaped = [](int first, int second) {
     return [=](const Term& x) {
-      const Term y = call("mean", {x}, {{"axes", Lengths{2}}});
-      return call("reshape", {y, lengthOf(y, first), whole(3), whole(1), lengthOf(y, second)});
+      const Term y = applied("mean", {x}, {{"axes", Lengths{2}}});
+      return applied("reshape", {y, lengthOf(y, first), whole(3), whole(1), lengthOf(y, second)});
     };
   };
   expectFused({"mean"}, reshaped(0, 2));
@@ -251,21 +254,21 @@ TEST_F(Fusers, AMeanKeepsTheAxesThatAReshapePutsBack) {
 TEST_F(Fusers, AReductionOverAFreeImageIsAPool) {
   expectFused({"adaptive_average_pool"}, [](auto x) { return mean(x, {-1, -2}); });
   expectFused({"adaptive_max_pool", "flatten"}, [](auto x) {
-    return call("max", {x}, {{"axes", Lengths{2, 3}}});
+    return applied("max", {x}, {{"axes", Lengths{2, 3}}});
   });
   expectLeft([](auto x) { return mean(x, {1, 2}); });
   expectLeft([](auto x) { return mean(x, {2}); });
 }
 
 TEST_F(Fusers, BinsThatAreWrittenOutAreOnePool) {
-  dims = {kFree, 3, 7, 10};
+  dims = {kAny, 3, 7, 10};
   const auto bins = [](const Term& x, int64_t axis, const Lengths& starts, const Lengths& ends) {
     std::vector<Term> parts;
     for (size_t i = 0; i < starts.size(); ++i) {
-      const Term bin = call("slice", {x, whole(starts[i]), whole(ends[i])}, {{"axis", axis}});
+      const Term bin = applied("slice", {x, whole(starts[i]), whole(ends[i])}, {{"axis", axis}});
       parts.push_back(mean(bin, {axis}));
     }
-    return call("concat", parts, {{"axis", axis}});
+    return applied("concat", parts, {{"axis", axis}});
   };
   expectFusedIfAlone("adaptive_average_pool", [&](auto x) {
     return bins(bins(x, 2, {0, 2, 4}, {3, 5, 7}), 3, {0, 2, 5, 7}, {3, 5, 8, 10});
@@ -278,33 +281,33 @@ TEST_F(Fusers, BinsThatAreWrittenOutAreOnePool) {
 
 TEST_F(Fusers, AResizeNeedsNoArithmeticOnFreeLengths) {
   const auto scaled = [](const Term& x, int64_t axis, double factor) {
-    const Term length = call("cast", {lengthOf(x, axis)}, {{"to", "float32"}});
-    return call("cast", {call("floor", {length * factor})}, {{"to", "int64"}});
+    const Term length = applied("cast", {lengthOf(x, axis)}, {{"to", "float32"}});
+    return applied("cast", {applied("floor", {length * factor})}, {{"to", "int64"}});
   };
   expectFused({"resize"}, [](auto x) {
-    return call("resize", {x, lengthOf(x, 2), whole(3) * lengthOf(x, 3)}, {{"mode", "linear"}});
+    return applied("resize", {x, lengthOf(x, 2), whole(3) * lengthOf(x, 3)}, {{"mode", "linear"}});
   });
   expectFused({"resize"}, [&](auto x) {
-    return call("resize", {x, scaled(x, 2, 1.7), scaled(x, 3, 0.5)},
-                {{"mode", "linear"}, {"scales", std::vector{1.7, 0.5}}});
+    return applied("resize", {x, scaled(x, 2, 1.7), scaled(x, 3, 0.5)},
+                   {{"mode", "linear"}, {"scales", std::vector{1.7, 0.5}}});
   });
-  expectLeft([&](auto x) { return call("resize", {x, scaled(x, 2, 1.7), scaled(x, 3, 2)}); });
-  expectLeft([](auto x) { return call("resize", {x, lengthOf(x, 3), lengthOf(x, 2)}); });
+  expectLeft([&](auto x) { return applied("resize", {x, scaled(x, 2, 1.7), scaled(x, 3, 2)}); });
+  expectLeft([](auto x) { return applied("resize", {x, lengthOf(x, 3), lengthOf(x, 2)}); });
 }
 
 TEST_F(Fusers, ACheckOfTheSizeAroundAResizeGoes) {
   const auto guarded = [](const std::string& op, int64_t height) {
     return [=](const Term& x) {
       const Term differs = choice(
-          call("not", {call("equal", {lengthOf(x, 2), whole(height)})}),
+          applied("not", {applied("equal", {lengthOf(x, 2), whole(height)})}),
           [] { return builder->boolean(true); },
           [&] {
-            return call("not_equal", {lengthOf(x, 3), whole(5)});
+            return applied("not_equal", {lengthOf(x, 3), whole(5)});
           });
       return choice(
           differs,
           [&] {
-            return call(op, {x, whole(4), whole(5)});
+            return applied(op, {x, whole(4), whole(5)});
           },
           [&] { return x; });
     };
@@ -318,16 +321,16 @@ TEST_F(Fusers, ACheckOfTheSizeAroundAResizeGoes) {
 
 TEST_F(Fusers, ACheckAgainstAnotherImageGoes) {
   expectFused({"max_pool", "length", "length", "resize"}, [](const Term& x) {
-    const Term small = call("max_pool", {x}, {{"kernel", Lengths{2, 2}}});
+    const Term small = applied("max_pool", {x}, {{"kernel", Lengths{2, 2}}});
     const auto agree = [&](int axis) {
-      return call("equal", {lengthOf(x, axis), lengthOf(small, axis)});
+      return applied("equal", {lengthOf(x, axis), lengthOf(small, axis)});
     };
     return choice(
         choice(
             agree(2), [&] { return agree(3); }, [] { return builder->boolean(false); }),
         [&] { return small; },
         [&] {
-          return call("resize", {small, lengthOf(x, 2), lengthOf(x, 3)});
+          return applied("resize", {small, lengthOf(x, 2), lengthOf(x, 3)});
         });
   });
 }
@@ -335,14 +338,14 @@ TEST_F(Fusers, ACheckAgainstAnotherImageGoes) {
 TEST_F(Fusers, ZerosAroundAnImageBecomePads) {
   const auto padded = [](const Term& x, Attributes given = {}) {
     if (!given.has("axes")) given.set("axes", Lengths{3, 2});
-    return call("pad", {x, whole(0), whole(1), whole(2), whole(1)}, given);
+    return applied("pad", {x, whole(0), whole(1), whole(2), whole(1)}, given);
   };
   const auto conv = [](const Term& x) {
-    return call("conv", {x, weight({2, x.value->dims[1], 3, 3})},
-                {{"strides", Lengths{2, 2}}, {"pads", Lengths{0, 1, 1, 0}}});
+    return applied("conv", {x, weight({2, x.value->dims[1], 3, 3})},
+                   {{"strides", Lengths{2, 2}}, {"pads", Lengths{0, 1, 1, 0}}});
   };
   const auto pool = [](const std::string& op, const Term& x) {
-    return call(op, {x}, {{"kernel", Lengths{3, 3}}});
+    return applied(op, {x}, {{"kernel", Lengths{3, 3}}});
   };
   expectFusedIfAlone("conv", [&](auto x) { return conv(padded(x)); });
   expectFusedIfAlone("average_pool", [&](auto x) { return pool("average_pool", padded(x)); });
@@ -360,11 +363,12 @@ Term repeated(const Term& x, const Formula& step) {
 }
 
 TEST_F(Fusers, WorkInsideABlockButMoveNothingIntoIt) {
-  const Graph fused = fuse(graphOf(
-      [](auto x) { return repeated(x, [](const Term& y) { return y * call("sigmoid", {y}); }); }));
+  const Graph fused = fuse(graphOf([](auto x) {
+    return repeated(x, [](const Term& y) { return y * applied("sigmoid", {y}); });
+  }));
   EXPECT_THAT(textOf(fused), testing::HasSubstr("= silu("));
   expectLeft([](const Term& x) {
-    const Term gate = call("sigmoid", {x});
+    const Term gate = applied("sigmoid", {x});
     return repeated(x, [&](const Term& y) { return y + x * gate; });
   });
 }
@@ -381,22 +385,23 @@ TEST_F(Fusers, APatternMayHoldALoop) {
     return Node{"add", {match[start], match.add("multiply", {times, match[term]})}};
   };
   const auto opsWith = [&](const Formula& step) {
-    return opsOf(
+    return operatorsOf(
         applyFusers(graphOf([&](auto x) { return repeated(x, step); }), {&repeatedSum, 1}));
   };
   EXPECT_THAT(opsWith([](auto y) { return 2 + y; }),
               ElementsAre("length", "cast", "multiply", "add"));
   EXPECT_THAT(opsWith([](auto y) { return y + y; }), ElementsAre("length", "loop"));
-  EXPECT_THAT(opsWith([](auto y) { return y + call("sin", {y}); }), ElementsAre("length", "loop"));
+  EXPECT_THAT(opsWith([](auto y) { return y + applied("sin", {y}); }),
+              ElementsAre("length", "loop"));
 }
 
 TEST_F(Fusers, ALongChainIsFusedThroughout) {
   constexpr int kCount = 5000;
   const Graph chain = graphOf([](Term x) {
-    for (int i = 0; i < kCount; ++i) x = x * call("sigmoid", {x});
+    for (int i = 0; i < kCount; ++i) x = x * applied("sigmoid", {x});
     return x;
   });
-  EXPECT_EQ(opsOf(fuse(chain)), Names(kCount, "silu"));
+  EXPECT_EQ(operatorsOf(fuse(chain)), Names(kCount, "silu"));
 }
 
 }  // namespace
