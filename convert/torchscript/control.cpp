@@ -1,5 +1,7 @@
 // The Evaluator's branches and loops.
 
+#include <algorithm>
+
 #include "convert/torchscript/evaluator.h"
 #include "convert/torchscript/join.h"
 
@@ -11,10 +13,8 @@ struct Restart {};
 
 }  // namespace
 
-void Evaluator::branch(const Statement& statement) {
-  const auto whenTrue = [&] { execute(statement.body); };
-  const auto whenFalse = [&] { execute(statement.otherwise); };
-  const Object test = evaluate(statement.value);
+void Evaluator::branch(const Object& test, const std::function<void()>& whenTrue,
+                       const std::function<void()>& whenFalse) {
   if (const auto* known = std::get_if<bool>(&test)) return *known ? whenTrue() : whenFalse();
   if (isLost(test)) return explore(whenTrue, whenFalse);
   if (!is<Number>(test)) failToRead(test, "a bool");
@@ -45,6 +45,26 @@ void Evaluator::branch(const Statement& statement) {
   join.assign(memory_.builder.addIf(
       condition, [&] { return resultsOf(whenTrue, *first); },
       [&] { return resultsOf(whenFalse, *second); }));
+}
+
+std::optional<Object> Evaluator::callForEachCase(const Function& function,
+                                                 const Arguments& arguments) {
+  const Objects& given = arguments.positional;
+  const auto flag = std::ranges::find_if(given, [](const Object& argument) {
+    return is<Number>(argument) && (*std::get<Number>(argument).of)->type == DType::Bool;
+  });
+  if (!writesOut_ || frame_ == nullptr || flag == given.end()) return {};
+  const auto level = descend();
+  Cell* result = heap_.cell(Cell::Kind::Variable, {Absent{}});
+  const auto callWith = [&](bool known) {
+    Arguments decided = arguments;
+    std::ranges::replace(decided.positional, *flag, Object(known));
+    const Object returned = callFunction(function, decided);
+    memory_.change(result) = {returned};
+  };
+  branch(
+      *flag, [&] { callWith(true); }, [&] { callWith(false); });
+  return result->items.front();
 }
 
 std::optional<Changes> Evaluator::attempt(const std::function<void()>& code) {
@@ -91,7 +111,7 @@ void Evaluator::forLoop(const Statement& statement) {
   if (isLost(count)) return explore([&] { step(statement, Unknown{}); }, [] {});
   if (!is<int64_t, Number>(count)) failToRead(count, "an int");
   const auto* known = std::get_if<int64_t>(&count);
-  if (known == nullptr || (keepsLoops_ && *known > 1 && makesTensors(statement))) {
+  if (known == nullptr || (!writesOut_ && *known > 1 && makesTensors(statement))) {
     return keepLoop(statement, memory_.term(count).value(), nullptr);
   }
   for (int64_t index = 0; index < *known; ++index) step(statement, index);

@@ -44,8 +44,8 @@ bool hasSubmodules(const Instance& module) {
 
 }  // namespace
 
-Evaluator::Evaluator(Program& program, Memory& memory, bool keepsLoops)
-    : program_(program), memory_(memory), heap_(memory.heap), keepsLoops_(keepsLoops) {}
+Evaluator::Evaluator(Program& program, Memory& memory, bool writesOut)
+    : program_(program), memory_(memory), heap_(memory.heap), writesOut_(writesOut) {}
 
 Object Evaluator::run(const Function& method, Objects arguments) {
   Object result;
@@ -207,6 +207,7 @@ Object Evaluator::callFunction(const Function& function, const Arguments& argume
   require(given.size() <= function.parameters.size() && arguments.keywords.empty(),
           "a function is given {} arguments; expected at most {}, without names",
           given.size() + arguments.keywords.size(), function.parameters.size());
+  if (const auto result = callForEachCase(function, arguments)) return *result;
   const auto* self = given.empty() ? nullptr : std::get_if<Instance*>(&given[0]);
   const Instance* module = frame_ ? frame_->place.module : &program_.module();
   Frame frame{{.birth = heap_.nextBirth()},
@@ -261,7 +262,9 @@ void Evaluator::execute(const Statement& statement) {
     case Assign:
       return assign(statement.target, evaluate(statement.value));
     case If:
-      return branch(statement);
+      return branch(
+          evaluate(statement.value), [&] { execute(statement.body); },
+          [&] { execute(statement.otherwise); });
     case For:
       return forLoop(statement);
     case While:

@@ -12,8 +12,9 @@ namespace paddle::convert::script {
 /// and adds the rest to the graph.
 class Evaluator {
  public:
-  /// With `keepsLoops`, a `for` that computes tensors stays a loop even if its count is known.
-  Evaluator(Program& program, Memory& memory, bool keepsLoops);
+  /// One that `writesOut` makes a larger graph, but knows more: it writes out each step of a `for`
+  /// whose count is known, and each case of a call with a bool that depends on data.
+  Evaluator(Program& program, Memory& memory, bool writesOut);
 
   /// Errors name the place in the code. One of them lists all that is not supported.
   Object run(const Function& method, Objects arguments);
@@ -65,7 +66,10 @@ class Evaluator {
   bool isLost(const Object& object) const;
 
   // control.cpp
-  void branch(const Statement& statement);
+  void branch(const Object& test, const std::function<void()>& whenTrue,
+              const std::function<void()>& whenFalse);
+  /// Nothing unless an argument is a bool that depends on data.
+  std::optional<Object> callForEachCase(const Function& function, const Arguments& arguments);
   void forLoop(const Statement& statement);
   void whileLoop(const Statement& statement);
   void keepLoop(const Statement& statement, const Value& count, const Value& condition);
@@ -79,7 +83,7 @@ class Evaluator {
   Program& program_;
   Memory& memory_;
   Heap& heap_;
-  bool keepsLoops_;
+  bool writesOut_;
   bool isRehearsing_ = false;
   int depth_ = 0;
   Frame* frame_ = nullptr;

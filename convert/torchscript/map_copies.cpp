@@ -123,7 +123,11 @@ Term putAtMask(Call& c) {
 Term triangle(Call& c, const char* comparison) {
   const Term x = c.term(0);
   const Term isKept = combine(comparison, {x.places(-1) - x.places(-2), c.termOr(1, 0)});
-  return where(isKept, x, c.memory.term(false));
+  // The Builder does not compute with large filled tensors, but a mask has to be a constant to
+  // decide things.
+  const auto fill = c.memory.fills.find(x.value());
+  const bool isFilled = fill != c.memory.fills.end() && x.rank() == 2;
+  return where(isKept, isFilled ? fill->second : x, c.memory.term(false));
 }
 
 Term range(Call& c) {
@@ -155,7 +159,10 @@ Term tensorOf(Memory& memory, const Object& object, int depth) {
 void addFillers(Mappers& m, const std::string& name, std::optional<double> fixed) {
   const auto filled = [fixed](Call& c, const Terms& lengths, std::optional<DType> type) {
     const Term value = fixed ? c.memory.term(*fixed) : c.term(c.count() - 1);
-    return value.as(c.type("dtype", type.value_or(value.type()))).expanded(lengths);
+    const Term number = value.as(c.type("dtype", type.value_or(value.type())));
+    Term all = number.expanded(lengths);
+    c.memory.fills[all.value()] = number;
+    return all;
   };
   m[name] = [=](Call& c) { return filled(c, c.terms(0), {}); };
   m["new_" + name] = [=](Call& c) { return filled(c, c.terms(1), c.term(0).type()); };

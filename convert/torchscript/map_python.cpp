@@ -7,17 +7,21 @@
 namespace paddle::convert::script {
 namespace {
 
+/// Of a list in a message, and of a message.
+constexpr size_t kLongestShown = 500;
+
 std::string textOf(const Object& object, bool isInList = false) {
-  if (const auto* text = std::get_if<std::string_view>(&object))
-    return std::string(isInList ? text->substr(0, 80) : *text);
+  if (const auto* text = std::get_if<std::string_view>(&object)) return std::string(*text);
   if (const auto* whole = std::get_if<int64_t>(&object)) return std::to_string(*whole);
   if (const auto* real = std::get_if<double>(&object)) return fmt::format("{}", *real);
   if (const auto* flag = std::get_if<bool>(&object)) return *flag ? "True" : "False";
   if (!is<List, Tuple>(object) || isInList) return is<None>(object) ? "None" : "?";
   std::string text;
-  for (const Object& item : cellOf(object)->items)
-    text += (text.empty() ? "" : ", ") + textOf(item, true);
-  return "[" + text + "]";
+  for (const Object& item : cellOf(object)->items) {
+    if (text.size() > kLongestShown) return text + ", ...]";
+    text += (text.empty() ? "[" : ", ") + textOf(item, true);
+  }
+  return text.empty() ? "[]" : text + "]";
 }
 
 Object format(Call& c) {
@@ -173,7 +177,10 @@ Object copy(Call& c) {
 }
 
 Object contains(Call& c) {
-  if (is<std::string_view>(c[0])) return c.text(0).find(c.text(1)) != std::string_view::npos;
+  if (is<std::string_view>(c[0])) {
+    c.memory.heap.spend(std::ssize(c.text(0)) * std::ssize(c.text(1)) / 4096);
+    return c.text(0).find(c.text(1)) != std::string_view::npos;
+  }
   Term any = c.memory.term(false);
   for (const Object& one : is<Dict>(c[0]) ? everySecond(c, 0) : c.items(0)) {
     any = any + c.memory.term(areEqual(c.memory, one, c[1]));
@@ -280,7 +287,9 @@ void addContainerOperators(Operators& table) {
   any["str"] = [](Call& c) -> Object { return c.memory.heap.text(textOf(c[0])); };
   any["dict"] = [](Call& c) { return c.memory.heap.dict({}); };
   any["unchecked_unwrap_optional"] = any["_unwrap_optional"] = [](Call& c) { return c[0]; };
-  any["RaiseException"] = [](Call& c) -> Object { throw Raised{textOf(c[0]).substr(0, 500)}; };
+  any["RaiseException"] = [](Call& c) -> Object {
+    throw Raised{textOf(c[0]).substr(0, kLongestShown)};
+  };
   any["print"] = any["warn"] = any["set_grad_enabled"] = [](Call& c) -> Object {
     c.ignoreFrom(0);
     c["stacklevel"];
@@ -288,10 +297,11 @@ void addContainerOperators(Operators& table) {
   };
   // These keep PyTorch's modules off their paths for special hardware and for inference only.
   any["is_grad_enabled"] = [](Call&) { return Object(true); };
-  any["is_autocast_enabled"] = any["is_autocast_cpu_enabled"] = [](Call& c) {
-    c.ignoreFrom(0);
-    return Object(false);
-  };
+  any["is_autocast_enabled"] = any["is_autocast_cpu_enabled"] =
+      any["_nested_tensor_from_mask_left_aligned"] = [](Call& c) {
+        c.ignoreFrom(0);
+        return Object(false);
+      };
 }
 
 }  // namespace paddle::convert::script

@@ -96,7 +96,7 @@ struct AttentionForm {
 };
 
 /// Gives the output, and the weights of each head.
-Terms multiHead(Call& c, const Terms& inputs, const AttentionForm& form) {
+Terms multiHead(Call& c, const Terms& inputs, const AttentionForm& form, Term bias = {}) {
   const Term width = c.term(form.width), heads = c.term(form.width + 1);
   Terms parts;
   for (int i = 0; i < 3; ++i) {
@@ -104,7 +104,6 @@ Terms multiHead(Call& c, const Terms& inputs, const AttentionForm& form) {
     parts.push_back(
         all.sliced(-1, width * i, width * (i + 1)).unflattened(-1, {heads, -1}).swapped(1, 2));
   }
-  Term bias;
   if (c.has(form.mask)) {
     constexpr int64_t kOfPadding = 1;
     bias = where(c.term(form.mask), kMasked, 0.0);
@@ -123,23 +122,38 @@ Object nativeAttention(Call& c) {
   return c.memory.heap.tuple({c.tensor(results[0]), c.flag(10, true) ? c.tensor(weights) : None{}});
 }
 
-Term encoderLayer(Call& c) {
-  const auto normalised = [&](const Term& x, int place) {
-    return x.apply("layer_norm", {c.weight(place), c.weight(place + 1)},
+Term encoded(Call& c, const Term& x, const Term& bias) {
+  const auto normalised = [&](const Term& y, int place) {
+    return y.apply("layer_norm", {c.weight(place), c.weight(place + 1)},
                    {{"epsilon", c.number(9)}});
   };
-  const auto attended = [&](const Term& x) { return multiHead(c, {x, x, x}, {1, 18, 19})[0]; };
-  const auto fedForward = [&](const Term& x) {
-    const Term hidden = linear(x, c.weight(14), c.weight(15)).apply(c.flag(7) ? "gelu" : "relu");
+  const auto attended = [&](const Term& y) {
+    return multiHead(c, {y, y, y}, {1, 18, 19}, bias)[0];
+  };
+  const auto fedForward = [&](const Term& y) {
+    const Term hidden = linear(y, c.weight(14), c.weight(15)).apply(c.flag(7) ? "gelu" : "relu");
     return linear(hidden, c.weight(16), c.weight(17));
   };
-  const Term x = c.term(0);
   if (c.flag(8)) {
     const Term middle = x + attended(normalised(x, 10));
     return middle + fedForward(normalised(middle, 12));
   }
   const Term middle = normalised(x + attended(x), 10);
   return normalised(middle + fedForward(middle), 12);
+}
+
+/// A nested tensor is a tuple here: the padded values, and where they count.
+Terms nestedParts(Call& c) {
+  Terms parts = c.terms(0);
+  require(parts.size() == 2, "found {}; expected a nested tensor", describe(c[0]));
+  return parts;
+}
+
+Result encoderLayer(Call& c) {
+  if (isTensor(c[0])) return encoded(c, c.term(0), {});
+  const Terms parts = nestedParts(c);
+  const Term bias = where(parts[1], 0.0, kMasked).unsqueezed(1).unsqueezed(1);
+  return c.tuple({encoded(c, parts[0], bias), parts[1]});
 }
 
 }  // namespace
@@ -154,6 +168,15 @@ void addSequenceOperators(Operators& table) {
   m["scaled_dot_product_attention"] = dotProductAttention;
   m["_native_multi_head_attention"] = nativeAttention;
   m["_transformer_encoder_layer_fwd"] = encoderLayer;
+  m["_nested_tensor_from_mask"] = [](Call& c) {
+    c.ignoreFrom(2);
+    return c.tuple({c.term(0), c.term(1)});
+  };
+  m["to_padded_tensor"] = [](Call& c) {
+    refuseUnless(c.has(2), "without a shape");
+    const Terms parts = nestedParts(c);
+    return where(parts[1].unsqueezed(-1), parts[0], c.term(1)).reshaped(c.terms(2));
+  };
 }
 
 }  // namespace paddle::convert::script

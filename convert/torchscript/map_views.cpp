@@ -36,7 +36,7 @@ Object flatten(Call& c) {
   return regroupedOrCopied(c, [=](const Term& x) { return x.flattened(first, last); });
 }
 
-Object squeeze(Call& c) {
+View::Read squeezing(Call& c) {
   const Term x = c.term(0);
   Lengths axes = c.has(1) && x.rank() > 0 ? c.integers(1) : axesBetween(0, x.rank());
   std::erase_if(axes, [&](int64_t axis) {
@@ -44,9 +44,21 @@ Object squeeze(Call& c) {
             "the rank of its result depends on the batch");
     return x.knownLength(axis) != 1;
   });
-  return regrouped(c, [=](const Term& base) {
-    return base.apply("squeeze", {}, {{"axes", axes}});
-  });
+  return [=](const Term& base) { return base.apply("squeeze", {}, {{"axes", axes}}); };
+}
+
+View::Read unsqueezing(Call& c) {
+  return [axis = c.integer(1)](const Term& x) { return x.unsqueezed(axis); };
+}
+
+/// Views are made from their base's shape, so that may change only while there are none.
+Object regroupedInPlace(Call& c, const View::Read& read) {
+  const Storage& storage = *c.view(0)->storage;
+  const bool isAlone = storage.origins.size() == 1 && storage.sharers.size() == 1;
+  refuseUnless(isAlone && !storage.hasViews, "on a tensor that shares its memory");
+  const Object content = c.memory.heap.number(read(c.term(0)).value());
+  c.memory.change(storage.cell) = {content};
+  return c[0];
 }
 
 Object permuted(Call& c, Lengths axes) {
@@ -137,7 +149,7 @@ Object equalPieces(Call& c, bool isCounted) {
   const int64_t other = (std::max<int64_t>(length, 1) - 1) / given + 1;
   const int64_t size = isCounted ? other : given,
                 count = (std::max<int64_t>(length, 1) - 1) / size + 1;
-  c.memory.heap.spend(count);
+  c.memory.heap.spend(8 * count);
   return pieces(c, axis, Terms(count, c.memory.term(size)));
 }
 
@@ -174,10 +186,10 @@ void addViewOperators(Operators& table) {
       return x.unflattened(axis, parts);
     });
   };
-  m["squeeze"] = squeeze;
-  m["unsqueeze"] = [](Call& c) -> Object {
-    return regrouped(c, [axis = c.integer(1)](const Term& x) { return x.unsqueezed(axis); });
-  };
+  m["squeeze"] = [](Call& c) -> Object { return regrouped(c, squeezing(c)); };
+  m["squeeze_"] = [](Call& c) { return regroupedInPlace(c, squeezing(c)); };
+  m["unsqueeze"] = [](Call& c) -> Object { return regrouped(c, unsqueezing(c)); };
+  m["unsqueeze_"] = [](Call& c) { return regroupedInPlace(c, unsqueezing(c)); };
   m["contiguous"] = contiguous;
   m["detach"] = m["data"] = [](Call& c) -> Object {
     return c.memory.view(

@@ -143,6 +143,7 @@ const View* Memory::tensor(const Term& term, bool isPacked, std::vector<Storage*
 const View* Memory::view(const View* base, View::Read make, View::Write write, bool staysPacked) {
   const Term made = make(read(base));
   const bool isPacked = base->isPacked && staysPacked;
+  base->storage->hasViews = true;
   if (base->depth == kDeepestView) return tensor(made, isPacked, base->storage->origins);
   return heap.view({base->storage, isPacked, base, std::move(make), std::move(write), made.value(),
                     contentOf(*base->storage).value(), base->depth + 1});

@@ -74,8 +74,9 @@ class Memory {
 
   Heap heap;
   Builder builder;
-  Terms freeLengths;           ///< of the inputs
-  bool hasBatchOfOne = false;  ///< one of them is 1 in the shapes that the user gave
+  std::unordered_map<Value, Term> fills;  ///< of tensors such as zeros(n), the one number
+  Terms freeLengths;                      ///< of the inputs
+  bool hasBatchOfOne = false;             ///< one of them is 1 in the shapes that the user gave
 
  private:
   Term contentOf(const Storage& storage);

@@ -47,6 +47,7 @@ Cell* Heap::cell(Cell::Kind kind, Objects items) {
 }
 
 std::string_view Heap::text(std::string text) {
+  require(text.size() <= kLongestText, "a string has more than {} bytes", kLongestText);
   spend(1 + std::ssize(text) / 16);
   return texts_.emplace_back(std::move(text));
 }

@@ -99,6 +99,7 @@ struct Storage {
   /// It is the memory of one of these, but only the run decides which. Most are their own origin.
   std::vector<Storage*> origins;
   std::vector<Storage*> sharers;  ///< those that have this one among their origins
+  bool hasViews = false;
 };
 
 /// A tensor: a whole storage, or a view of another tensor.
@@ -123,6 +124,7 @@ class Heap {
   static constexpr int64_t kMostSteps = 5'000'000;
   static constexpr int64_t kStepsOfException = 100;
   static constexpr int kDeepestValue = 64;
+  static constexpr size_t kLongestText = 1 << 16;
 
   /// Counts work or memory. An Error once there has been too much.
   void spend(int64_t steps);

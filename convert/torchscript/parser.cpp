@@ -11,6 +11,7 @@ namespace paddle::convert::script {
 namespace {
 
 constexpr int kDeepestCode = 200;
+constexpr size_t kLongestToken = 1 << 16;
 constexpr int64_t kMostTokens = 4'000'000;
 
 using Kind = Expression::Kind;
@@ -233,6 +234,8 @@ class Parser {
   /// Returns the text of the token that it leaves.
   std::string advance() {
     require(++tokens_ <= kMostTokens, "the file has more than {} tokens", kMostTokens);
+    require(token_.text.size() <= kLongestToken, "a name or string has more than {} bytes",
+            kLongestToken);
     return std::exchange(token_, lexer_.next()).text;
   }
 

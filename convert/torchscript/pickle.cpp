@@ -65,6 +65,10 @@ Lengths lengthsIn(const Object& tuple) {
   return lengths;
 }
 
+Object textOf(std::string_view bytes) {
+  return bytes.size() <= Heap::kLongestText ? Object(bytes) : Broken{"so long a string"};
+}
+
 class Unpickler {
  public:
   Unpickler(std::string_view bytes, StoredTensors& tensors, Heap& heap)
@@ -104,7 +108,7 @@ class Unpickler {
       case BinFloat:
         return push(std::bit_cast<double>(__builtin_bswap64(littleEndian(8))));
       case BinUnicode:
-        return push(take(littleEndian(4)));
+        return push(textOf(take(littleEndian(4))));
       case EmptyList:
         return push(heap_.list({}));
       case EmptyDict:

@@ -11,7 +11,7 @@ constexpr int64_t kMostArchiveBytes = int64_t{8} << 30;
 
 /// What the graph leaves open. The more that is, the fewer programs can be expressed.
 struct Freedom {
-  bool keepsLoops;
+  bool writesOut;
   bool freesBatch;
 };
 
@@ -112,7 +112,7 @@ Graph evaluate(Program& program, const Source& source, Memory& memory, Freedom f
 
   const Memory::Attempt undone(memory);
   const Object result =
-      Evaluator(program, memory, freedom.keepsLoops).run(forward->second, std::move(arguments));
+      Evaluator(program, memory, freedom.writesOut).run(forward->second, std::move(arguments));
   Terms outputs;
   inContext("the result of forward", [&] { collectOutputs(memory, result, 0, outputs); });
   require(!outputs.empty(), "forward returns no tensor");
@@ -123,7 +123,7 @@ Graph evaluate(Program& program, const Source& source, Memory& memory, Freedom f
 }
 
 Graph read(Program& program, const Source& source) {
-  for (const Freedom freedom : {Freedom{true, true}, Freedom{false, true}}) {
+  for (const Freedom freedom : {Freedom{false, true}, Freedom{true, true}}) {
     Memory memory(program.heap());
     try {
       Graph graph = evaluate(program, source, memory, freedom);
@@ -134,7 +134,7 @@ Graph read(Program& program, const Source& source) {
     }
   }
   Memory memory(program.heap());
-  return evaluate(program, source, memory, {false, false});
+  return evaluate(program, source, memory, {true, false});
 }
 
 }  // namespace

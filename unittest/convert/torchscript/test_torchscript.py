@@ -164,6 +164,23 @@ def test_a_branch_on_data_merges_tensors_numbers_and_early_exits(paddle):
     )
 
 
+def test_a_call_is_made_for_each_case_of_a_bool_that_decides_a_type(paddle):
+    body = "return __torch__.shifted(x, bool(torch.gt(torch.sum(x), 0)), )"
+    functions = """
+        def shifted(x: Tensor, shifts: bool) -> Tensor:
+          if shifts:
+            shift = 0.5
+          else:
+            shift = None
+          if torch.__is__(shift, None):
+            y = x
+          else:
+            y = torch.add(x, shift)
+          return y
+    """
+    assert_computes(paddle, body, lambda x: [x + (x.sum() > 0) / 2], functions=functions)
+
+
 def test_deep_branches_take_no_exponential_work(paddle):
     body = "y = x"
     for level in reversed(range(24)):
@@ -287,6 +304,7 @@ BAD_CODE = {
     "no code for the function __torch__.os.system": 'return __torch__.os.system("true")',
     "nested more than 200": "return " + "[" * 300,
     "nested more than 600": "return (self).forward(x, )",
+    "more than 65536 bytes": 'y = "a"\nwhile True:\n  y = torch.add(y, y)',
     "more than 5000000 steps": "y = [x]\nwhile True:\n  y = torch.add(y, y)",
 }
 
