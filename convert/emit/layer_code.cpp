@@ -131,10 +131,19 @@ std::string Identifiers::claim(std::string_view wish, const std::string& fallbac
   return name;
 }
 
+bool Lines::fits(std::string_view statement) const {
+  return size_t{4} * depth_ + statement.size() <= kLongestLine;
+}
+
+void Lines::addWithTuple(const std::string& start, const std::vector<std::string>& items) {
+  const std::string all = fmt::format("{}", fmt::join(items, ", "));
+  add(items.size() == 1 || fits(start + all) ? start + all : fmt::format("{}({})", start, all));
+}
+
 void Lines::add(std::string_view statement) {
   const std::string indent(4 * depth_, ' ');
-  const bool fits = indent.size() + statement.size() <= kLongestLine;
-  const std::vector<size_t> marks = fits ? std::vector<size_t>() : longestListIn(statement);
+  const std::vector<size_t> marks =
+      fits(statement) ? std::vector<size_t>() : longestListIn(statement);
   if (marks.empty()) {
     text_ += fmt::format("{}{}\n", indent, statement);
     return;

@@ -57,11 +57,15 @@ class Lines {
   explicit Lines(int depth) : depth_(depth) {}
 
   void add(std::string_view statement);
+  /// The items get brackets only if they need more than one line.
+  void addWithTuple(const std::string& start, const std::vector<std::string>& items);
   void add(const Lines& inner) { text_ += inner.text_; }
   Lines inner() const { return Lines(depth_ + 1); }
   const std::string& text() const { return text_; }
 
  private:
+  bool fits(std::string_view statement) const;
+
   int depth_;
   std::string text_;
 };

@@ -13,10 +13,11 @@
 namespace paddle::convert::eager_code {
 namespace {
 
-/// Operands get statements of their own until the rest is no longer than this.
+/// Operands get statements of their own until they, and the expression, are no longer than these.
 constexpr size_t kLongestOperands = 48;
-/// So many letters fit behind `return`.
-constexpr size_t kLongestResults = 73;
+constexpr size_t kLongestExpression = 64;
+/// A variable is named after its operator if its node's name is longer, or others have it too.
+constexpr size_t kLongestWish = 16;
 /// Python's own limit.
 constexpr int kDeepestLoop = 20;
 
@@ -55,12 +56,10 @@ class Forward {
     Lines body = head_.inner();
     write(graph.body, body);
     Texts results;
-    for (const Code& code : operandsOf(graph.body.outputs, body, false).codes) {
+    for (const Code& code : operandsOf(graph.body.outputs, body).codes) {
       results.push_back(asTensor(code).text);
     }
-    const std::string all = joined(results);
-    const bool mayBreak = results.size() > 1 && all.size() > kLongestResults;
-    body.add("return " + (mayBreak ? "(" + all + ")" : all));
+    body.addWithTuple("return ", results);
     head_.add(callOf("def forward", arguments) + ":");
     head_.add(body);
   }
@@ -95,6 +94,7 @@ class Forward {
       uses.isInInnerBlock |= uses.depth < depth;
     };
     for (const Node& node : block.nodes) {
+      ++namesakes_[node.name];
       std::ranges::for_each(node.inputs, use);
       for (const Block& inner : node.blocks) countUses(inner, depth + 1);
       for (const Value& output : node.outputs) uses_[output].depth = depth;
@@ -126,19 +126,21 @@ class Forward {
     const Node& node = *term.unwritten;
     pending_ -= term.reads;
     std::string wish = wishOf(node);
+    if (wish.empty() || wish.size() > kLongestWish || namesakes_[node.name] > 1) wish = node.op;
     if (term.code.isNumber) wish = value->type == DType::Bool ? "holds" : "length";
-    if (wish.empty()) wish = node.op;
     lines.add(declare(value, wish, term.code.isNumber, true) + " = " + term.code.text);
   }
 
-  Operands operandsOf(const Values& values, Lines& lines, bool startsStage) {
+  /// Expressions that would take more letters than `room` together are assigned first.
+  Operands operandsOf(const Values& values, Lines& lines, size_t room = kLongestOperands,
+                      bool startsStage = false) {
     size_t length = 0;
     for (const Value& value : values) {
       const auto found = terms_.find(value);
       if (found == terms_.end() || found->second.unwritten == nullptr) continue;
       const Term& term = found->second;
       const size_t own = term.code.text.size();
-      if (length + own > kLongestOperands || (startsStage && term.hasStage)) {
+      if (length + own > room || (startsStage && term.hasStage)) {
         assign(value, lines);
       } else {
         length += own;
@@ -160,7 +162,7 @@ class Forward {
 
   /// For a statement that is written at once.
   std::vector<Code> consume(const Values& values, Lines& lines) {
-    const Operands operands = operandsOf(values, lines, false);
+    const Operands operands = operandsOf(values, lines);
     pending_ -= operands.reads;
     return operands.codes;
   }
@@ -180,12 +182,14 @@ class Forward {
   void writePlain(const Node& node, Lines& lines) {
     const std::optional<std::string> module = members_.moduleFor(node);
     const Values inputs = module ? Values{node.inputs[Members::inputOfModule(node)]} : node.inputs;
-    if (node.op == "length" && terms_.contains(inputs[0]) && terms_[inputs[0]].unwritten) {
-      assign(inputs[0], lines);
+    Operands operands;
+    Code code;
+    for (const size_t room : {node.op == "length" ? 0 : kLongestOperands, size_t{0}}) {
+      operands = operandsOf(inputs, lines, room, isStage(node));
+      code = module ? Code{callOf(*module, {operands.codes[0].text})}
+                    : expressionOf(node, operands.codes);
+      if (code.text.size() <= kLongestExpression) break;
     }
-    const Operands operands = operandsOf(inputs, lines, isStage(node));
-    const Code code = module ? Code{callOf(*module, {operands.codes[0].text})}
-                             : expressionOf(node, operands.codes);
     if (node.outputs.size() > 1) {
       pending_ -= operands.reads;
       const Texts wishes =
@@ -285,7 +289,7 @@ class Forward {
     if (canStop) body.add(goesOn + " = " + results[0].text);
     Texts next;
     for (size_t i = 0; i < carried; ++i) next.push_back(asTensor(results[1 + i]).text);
-    if (carried > 0) body.add(joined(targets) + " = " + joined(next));
+    if (carried > 0) body.addWithTuple(joined(targets) + " = ", next);
     if (!hasCount && readsIndex) body.add(index + " += 1");
     lines.add(body);
 
@@ -308,6 +312,7 @@ class Forward {
       {"abs", "bool", "dg", "float", "int", "max", "min", "range", "self", "x", "y"}};
   std::unordered_map<Value, Uses> uses_;
   std::unordered_map<Value, Term> terms_;
+  std::unordered_map<std::string, int> namesakes_;      // how many nodes have each name
   std::unordered_map<Value, std::string> resultNames_;  // if there are several
   Reads pending_ = Reads(2);
   int depth_ = 0;
