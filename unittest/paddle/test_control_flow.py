@@ -1,4 +1,4 @@
-"""`recurrent` against plain formulas, and branches and loops in Python configs."""
+"""The eager `recurrent` against plain formulas."""
 
 import numpy as np
 import pytest
