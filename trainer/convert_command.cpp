@@ -17,6 +17,7 @@
 #include "gserver/machines/model_builder.h"
 #include "gserver/machines/ports.h"
 #include "parameter/stored_model.h"
+#include "trainer/export_onnx.h"
 #include "trainer/flag_parser.h"
 #include "trainer/flags.h"
 #include "trainer/pass_folder.h"
@@ -77,7 +78,7 @@ struct Exporter {
 
 std::vector<Exporter> exporters() {
   return {
-      // {"onnx", onnxExportFlags(), exportModelToOnnx},
+      {"onnx", onnxExportFlags(), exportModelToOnnx},
   };
 }
 

@@ -30,7 +30,7 @@ struct ExportOptions {
 };
 
 /// Writes an ONNX model that computes the outputs of a completed and pruned network. Returns a line
-/// for each of its inputs and outputs.
+/// for each of its inputs and outputs, and one for any file beside it.
 std::vector<std::string> exportOnnx(const ModelConfig& network, const ParameterList& parameters,
                                     const ExportOptions& options,
                                     const std::filesystem::path& path);

@@ -1,9 +1,10 @@
 // The layers on tensors that give axes other lengths: pads, resizing and convolutions.
 
+#include "gserver/layers/tensor/resampling.h"
+
 #include <cmath>
 
 #include "gserver/layers/tensor/tensor_form.h"
-#include "math/along_axis.h"
 #include "math/derived_convolutions.h"
 
 namespace paddle {
@@ -33,7 +34,8 @@ class Resampling : public TensorLayer<Shape> {
     const Shape shape = values.shape();
     outputFor(shape);
     // The last axis is the slowest, so it goes first: most layers make more values than they read.
-    for (size_t i = axes_.size(); i-- > 0;) values = sumTaps(values, axes_[i], tapsOf(i, shape));
+    for (size_t i = axes_.size(); i-- > 0;)
+      values = sumTaps(values, axes_[i], tapsOf(i, shape[axes_[i]]));
     form_.write(call, values);
     return shape;
   }
@@ -41,9 +43,18 @@ class Resampling : public TensorLayer<Shape> {
   void backward(const Shape& shape, Backward& call) const override {
     Tensor g = reshapedWhole(call.outputGradient, outputFor(shape));
     for (size_t i = 0; i < axes_.size(); ++i) {
-      g = sumTaps(g, axes_[i], tapsOf(i, shape).transposed());
+      g = sumTaps(g, axes_[i], tapsOf(i, shape[axes_[i]]).transposed());
     }
     copy(g, gradientIn(shape, call, 0));
+  }
+
+  /// For the axis that is number `position` in the config, which has `given` places.
+  Taps tapsOf(size_t position, int64_t given) const {
+    const int index = static_cast<int>(position);
+    require(given > 0, "axis {} is empty; expected values to take", axes_[index]);
+    Taps taps{lengthOf(index, given), given};
+    for (int64_t place = 0; place < taps.toLength; ++place) addTaps(index, place, taps);
+    return taps;
   }
 
  protected:
@@ -64,15 +75,6 @@ class Resampling : public TensorLayer<Shape> {
   Lengths outputFor(Lengths input) const {
     for (int i = 0; i < std::ssize(axes_); ++i) input[axes_[i]] = lengthOf(i, input[axes_[i]]);
     return input;
-  }
-
-  Taps tapsOf(size_t position, const Shape& input) const {
-    const int index = static_cast<int>(position);
-    const int64_t given = input[axes_[index]];
-    require(given > 0, "axis {} is empty; expected values to take", axes_[index]);
-    Taps taps{lengthOf(index, given), given};
-    for (int64_t place = 0; place < taps.toLength; ++place) addTaps(index, place, taps);
-    return taps;
   }
 };
 
@@ -302,4 +304,16 @@ const bool kConvolution = registerTensorLayer<TensorConvolution>({
 });
 
 }  // namespace
+
+Lengths resampledLengths(const Inference& layer) {
+  if (layer.config.type() == "tensor_pad") return Pad(layer).form().outputDims();
+  if (layer.config.type() == "tensor_resize") return Resize(layer).form().outputDims();
+  return TensorConvolution(layer).form().outputDims();
+}
+
+Taps resamplingTaps(const Inference& layer, int index, int64_t length) {
+  return layer.config.type() == "tensor_pad" ? Pad(layer).tapsOf(index, length)
+                                             : Resize(layer).tapsOf(index, length);
+}
+
 }  // namespace paddle
