@@ -191,7 +191,14 @@ paddle_error paddle_gradient_machine_destroy(paddle_gradient_machine machine) {
 
 paddle_error paddle_gradient_machine_load_parameter_from_disk(paddle_gradient_machine machine,
                                                               const char* path) {
-  return computing(__func__, [&] { load(networkOf(machine), findModel(given(path, "the path"))); });
+  return computing(__func__, [&] {
+    SharedNetwork& network = networkOf(machine);
+    const std::filesystem::path model = findModel(given(path, "the path"));
+    // A model that fails half-way must not leave a server with a mixture of two.
+    Machine trial(network.config(), Options{.device = &cpu()});
+    load(trial.network, model);
+    load(network, model);
+  });
 }
 
 paddle_error paddle_gradient_machine_randomize_param(paddle_gradient_machine machine) {

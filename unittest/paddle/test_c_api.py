@@ -179,6 +179,18 @@ def test_the_stored_forms(c, paddle):
     assert "has 15 values" in c.error()
 
 
+def test_a_load_that_fails_changes_nothing(c):
+    machine = c.open(c.save(CLASSIFIER)[1])
+    before = c.predict(machine, X)
+    other, path = c.save(CLASSIFIER.replace("guess", "renamed"), "other")
+    for parameter in other.parameters.values():
+        parameter.value += 1
+    other.save(path)
+    assert c.call("gradient_machine_load_parameter_from_disk", machine, path) == UNDEFINED
+    assert "has no values for parameter" in c.error()
+    assert c.predict(machine, X).tolist() == before.tolist()
+
+
 def test_sequences_of_ids(c):
     twin, path = c.save("""
         layers { name: "words" type: "data" size: 5 }
