@@ -71,7 +71,7 @@ class ArrayReader final : public BatchReader {
  private:
   Arguments gather(std::span<const int64_t> samples, const std::optional<Random>& crops) const {
     Arguments gathered;
-    for (const ArraySlot& slot : slots_) gathered.push_back({slot.gather(samples, crops)});
+    for (const ArraySlot& slot : slots_) gathered.push_back(slot.gather(samples, crops));
     return gathered;
   }
 

@@ -100,17 +100,30 @@ void checkFinite(const std::string& file, const StoredArray& array, Scaling scal
 /// `advice` follows the message about a value that is no id.
 Tensor idsOf(const std::string& file, const StoredArray& array, int64_t range,
              const std::string& advice) {
-  Tensor tensor = Tensor::empty(cpu(), {array.shape().rows()}, DType::Int64);
+  Tensor tensor = Tensor::empty(cpu(), {array.shape().size()}, DType::Int64);
   const std::span ids = tensor.host<int64_t>();
-  int64_t sample = 0;
+  const int64_t length = array.shape().cols();
+  int64_t place = 0;
   try {
-    for (; sample < std::ssize(ids); ++sample) {
-      ids[sample] = toId(array.type().valueAt(array.row(sample), 0), range);
+    for (; place < std::ssize(ids); ++place) {
+      ids[place] = toId(array.type().valueAt(array.row(place / length), place % length), range);
     }
   } catch (const Error& error) {
-    fail("{}: sample {} (from 0): {}. {}", file, sample, error.what(), advice);
+    fail("{}: sample {} (from 0): {}. {}", file, place / length, error.what(), advice);
   }
   return tensor;
+}
+
+bool holdsSequencesOfIds(const ArrayFile& file, const DataLayer& layer) {
+  const Shape& shape = file.shape();
+  return file.type().isIntegral() && shape.rank() == 2 && shape.cols() > 1 &&
+         shape.cols() != layer.size && layer.size > 1 && layer.height == 0;
+}
+
+Argument rowsAsSequences(const Tensor& ids) {
+  std::vector<int64_t> offsets(ids.rows() + 1);
+  for (int64_t row = 0; row < ids.rows(); ++row) offsets[row + 1] = offsets[row] + ids.cols();
+  return {.value = ids.reshaped({ids.size()}), .sequences = Ragged(offsets)};
 }
 
 Tensor keysOf(const ArrayConfig& config, ArrayFile file, const DataLayer& layer) {
@@ -164,6 +177,15 @@ ArraySlot::ArraySlot(const ArrayConfig& config, const DataLayer& layer)
     ready_ = idsOf(config.file(), std::move(file).read(false), layer.size, reason);
     return;
   }
+  if (holdsSequencesOfIds(file, layer) && scaling_ == Scaling{} && !crop_) {
+    const std::string reason = fmt::format(
+        "Shape {} has {} values for each sample, but data layer '{}' has size {}, so they are "
+        "taken as a sequence of ids",
+        shape.toString(), shape.cols(), layer.name, layer.size);
+    ready_ = idsOf(config.file(), std::move(file).read(false), layer.size, reason).reshaped(shape);
+    holdsSequences_ = true;
+    return;
+  }
 
   if (!crop_) checkDenseShape(config.file(), shape, channelsLast, layer);
   StoredArray array = std::move(file).read(channelsLast);
@@ -175,9 +197,10 @@ ArraySlot::ArraySlot(const ArrayConfig& config, const DataLayer& layer)
   }
 }
 
-Tensor ArraySlot::gather(std::span<const int64_t> samples,
-                         const std::optional<Random>& crops) const {
-  if (!stored_) return gatherRows(ready_, samples);
+Argument ArraySlot::gather(std::span<const int64_t> samples,
+                           const std::optional<Random>& crops) const {
+  if (holdsSequences_) return rowsAsSequences(gatherRows(ready_, samples));
+  if (!stored_) return {gatherRows(ready_, samples)};
   const int64_t width = crop_ ? crop_->size() : stored_->shape().cols();
   Tensor rows = Tensor::empty(cpu(), {std::ssize(samples), width});
   const std::span values = rows.host<float>();
@@ -193,7 +216,7 @@ Tensor ArraySlot::gather(std::span<const int64_t> samples,
       read(0, row);
     }
   }
-  return rows;
+  return {rows};
 }
 
 void inferShape(const ArrayConfig& config, DataLayer& layer) {

@@ -154,10 +154,12 @@ std::optional<double> TracedRun::numberOf(const VariablePtr& variable) const {
 
 void TracedRun::addCostTerms(const VariablePtr& loss) {
   constexpr int kMostSteps = 10'000;
+  const bool trains = std::ranges::any_of(once_.results, &Variable::wantsGradient);
   std::vector<CostTerm> waiting = {{loss, 1}};
   for (int step = 0; !waiting.empty(); ++step) {
     require(step < kMostSteps, "the loss has more than {} terms", kMostSteps);
-    const CostTerm term{sourceOf(waiting.back().values), waiting.back().factor};
+    const bool isDetached = trains && waiting.back().values->stopsGradient;
+    const CostTerm term{sourceOf(waiting.back().values), isDetached ? 0 : waiting.back().factor};
     waiting.pop_back();
     if (const std::vector<CostTerm> parts = partsOf(term); !parts.empty()) {
       waiting.insert(waiting.end(), parts.rbegin(), parts.rend());

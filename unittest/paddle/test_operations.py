@@ -304,6 +304,42 @@ def test_a_trace_takes_sequences_of_ids():
     assert_array_equal(run(jit.trace(net, dg.ragged([[1], [2, 3]])), batch), net(batch))
 
 
+def test_the_command_feeds_a_trace_from_arrays_of_padded_ids(paddle):
+    embedding, lstm = dg.Embedding([7, 3]), dg.LSTM(3, 4)
+    words, labels = np.arange(30).reshape(6, 5) ** 2 % 7, np.arange(6) % 4
+
+    def net(words):
+        return lstm(embedding(words))[:, -1]
+
+    np.save(paddle.folder / "x.npy", words)
+    np.save(paddle.folder / "y.npy", labels)
+    arrays = [{"layer": "words", "file": "x.npy"}, {"layer": "label", "file": "y.npy"}]
+    settings = {"learning_rate": 0.1, "batch_size": 6}
+    jit.trace(net, words[:2], lambda z, y: SOFTMAX_COST(z, y).sum(), labels[:2]).save(
+        paddle.folder / "net.paddle", {"data_config": {"array": arrays}, "opt_config": settings}
+    )
+    paddle.succeed("train", "--init_model_path=net.paddle", "--num_passes=1", "--save_dir=out")
+    predict = "predict", "--model=out/pass-00000", "--input=x.npy", "--layers=output"
+    paddle.succeed(*predict, "--output=z.npy")
+    SOFTMAX_COST(net(words), labels).backward()
+    dg.SGD(0.1, embedding.parameters() + lstm.parameters()).step()
+    assert_allclose(np.load(paddle.folder / "z.npy"), net(words), atol=1e-5)
+
+    words[4, 2] = 7
+    np.save(paddle.folder / "x.npy", words)
+    assert "sample 4 (from 0): found 7" in paddle.fail(*predict)
+
+
+@pytest.mark.parametrize("held", [lambda z: z.sum().detach(), dg.no_grad(lambda z: (z * z).sum())])
+def test_a_detached_term_of_a_loss_trains_nothing(held):
+    def loss(x):
+        return dg.tanh(x @ W).sum() + held(x @ W)
+
+    model, x = jit.trace(loss, normal(2, 4)), normal(5, 4)
+    got = gradients(sum(cost.sum() for cost in run(model, x)), *model.parameters.values())
+    assert_all_close([got[0].reshape(W.shape)], gradients(loss(x), W))
+
+
 def test_a_loss_of_tensor_functions_becomes_a_cost():
     model = jit.trace(
         lambda x: x @ W, normal(2, 4), lambda z, y: 3 * ((z - y) ** 2).mean(), normal(2, 4)
