@@ -171,6 +171,10 @@ class Tensor:
     def gradient(self) -> Any:
         """A new array, dense also for a sparse table. None until there has been a gradient."""
 
+    @property
+    def has_gradient(self) -> bool:
+        """Whether one has come since it was last cleared. Optimizers skip a parameter without."""
+
     def set_gradient(self, value: _TensorLike) -> None: ...
     def clear_gradient(self) -> None: ...
     def astype(self, dtype: Any) -> Tensor: ...

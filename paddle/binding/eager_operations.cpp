@@ -72,6 +72,9 @@ Model openModel(const py::str& given, const py::str& arguments, const py::functi
   const std::filesystem::path path = findModel(bytesOf(given));
   const bool isStored = isStoredModel(path);
   const bool isFolder = isStored && std::filesystem::is_directory(path);
+  require(!isFolder || std::filesystem::exists(path / kConfigNameFile),
+          "{} holds no network; expected a pass folder, or a save folder that has a {}",
+          path.string(), kBestFile);
   const ConfigFile file(isFolder ? savedConfigPath(path) : path.string(), bytesOf(arguments),
                         DataUse::None, host);
   file.warnIfIgnored(bytesOf(arguments));

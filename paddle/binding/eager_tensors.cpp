@@ -277,6 +277,10 @@ void bindValues(TensorClass& tensor) {
       .def("__repr__", &represent)
       .def("__format__", &formatted)
       .def("__deepcopy__", &copyOf)
+      .def("__reduce__",  // without one, pickle's older protocols abort the process
+           [](const Variable&) {
+             throw py::type_error("cannot pickle a tensor; use save_dygraph, numpy() or deepcopy");
+           })
       .def(
           "__array__",
           [](const Variable& x, py::handle type, py::handle copies) {
@@ -309,7 +313,22 @@ void bindGradients(TensorClass& tensor) {
           "set_gradient",
           [](Variable& x, py::handle value) { x.setGradient(valuesFrom(value, DType::Float32)); },
           "value"_a)
+      .def_property_readonly("has_gradient",
+                             [](const Variable& x) { return x.gradient.hasContributions(); })
       .def("clear_gradient", &Variable::clearGradient);
+}
+
+/// A parameter takes any attribute, so setting one of PyTorch's would do nothing and say nothing.
+void refuseAttributesOfPyTorch(TensorClass& tensor) {
+  using Names = std::initializer_list<std::pair<const char*, const char*>>;
+  for (const auto& [name, ours] : Names{{"requires_grad", "stop_gradient, its opposite"},
+                                        {"grad", "gradient(), set_gradient() or clear_gradient()"},
+                                        {"data", "numpy() or set_value()"}}) {
+    const auto refuse = [message = fmt::format("a tensor has no '{}'; use {}", name, ours)](
+                            const py::args&) { throw py::attribute_error(message); };
+    tensor.attr(name) = py::module_::import("builtins")
+                            .attr("property")(py::cpp_function(refuse), py::cpp_function(refuse));
+  }
 }
 
 void bindParameter(py::module_& module) {
@@ -360,6 +379,7 @@ void bindTensors(pybind11::module_& module) {
   bindValues(tensor);
   bindShape(tensor);
   bindGradients(tensor);
+  refuseAttributesOfPyTorch(tensor);
   bindOperators(tensor);
   bindParameter(module);
   bindFunctions(module);

@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from paddle._core import Model, Operation
 from paddle.dygraph.layers import Layer
 from paddle.trainer.config_parser import parse_config
@@ -58,7 +60,19 @@ class ConfigLayer(Layer):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a model file with the present values, as `paddle predict` takes it."""
-        self._model.save(os.fspath(path))
+        # The model writes its own parameters, so it borrows the values of any that replace them.
+        replaced = [
+            (own, own.numpy(), np.asarray(self._parameters[name]).reshape(own.shape))
+            for name, own in self._model.parameters.items()
+            if self._parameters[name] is not own
+        ]
+        try:
+            for own, _, present in replaced:
+                own.set_value(present)
+            self._model.save(os.fspath(path))
+        finally:
+            for own, former, _ in replaced:
+                own.set_value(former)
 
     def _part(self, outputs: _Outputs) -> tuple[Operation, list[str]]:
         key = (outputs,) if isinstance(outputs, str) else tuple(outputs)

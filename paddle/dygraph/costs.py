@@ -29,7 +29,17 @@ def _class_cost(classes: int, of_logits: bool) -> Operation:
     return Operation([softmax, cost] if of_logits else [cost], inputs)
 
 
+def _expect_same_order(x: Tensor, label: Tensor) -> None:
+    """Rows meet labels in flat order, which would hide [time, batch] against [batch, time]."""
+    if x.ndim <= 2:
+        return
+    rows, given = ([n for n in shape if n != 1] for shape in (x.shape[:-1], np.shape(label)))
+    if given != rows and sorted(given) == sorted(rows):
+        raise Error(f"the label has the axes {given}; expected {rows}, as the input {x.shape} has")
+
+
 def _by_class(x: Tensor, label: Tensor, ignore_index: int, of_logits: bool) -> Any:
+    _expect_same_order(x, label)
     cost = _class_cost(x.shape[-1], of_logits)
     if ignore_index < 0:
         # The layer refuses such an id, so only a batch that has one pays for the mask.
@@ -121,7 +131,10 @@ def _huber(delta: float) -> Operation:
 
 def huber_loss(input: Tensor, label: Tensor, delta: float) -> Any:
     """Of each difference d: d^2 / 2 up to a size of delta, and delta (|d| - delta / 2) beyond."""
-    return _huber(delta)(input, _like(input, label).astype("float32"))
+    label = _like(input, label).astype("float32")
+    if not label.stop_gradient:  # the layer gives its label none
+        input, label = input - label, label.detach() * 0.0
+    return _huber(delta)(input, label)
 
 
 def smooth_l1(x: Tensor, y: Tensor, *, sigma: float | None = None) -> Any:
@@ -169,6 +182,7 @@ def one_hot(input: Tensor, depth: int, allow_out_of_range: bool = False) -> Tens
 
 def accuracy(input: Tensor, label: Tensor, k: int = 1) -> Tensor:
     """The share of rows whose label is among the k best. Of equal scores, the first is better."""
+    _expect_same_order(input, label)
     scores, label = input.detach(), to_variable(label).reshape([*input.shape[:-1], 1])
     classes = np.arange(input.shape[-1])
     own = functions.where(one_hot(label, len(classes)), scores, 0.0).sum(-1, keepdims=True)
@@ -211,4 +225,5 @@ class CrossEntropyLoss(_Loss):
     """Of logits along the last axis, and ids."""
 
     def forward(self, input: Tensor, label: Tensor) -> Tensor:
+        _expect_same_order(input, label)
         return self._reduce(_class_cost(input.shape[-1], True)(input, label))

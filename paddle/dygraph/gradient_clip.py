@@ -16,10 +16,10 @@ class GradientClip:
 
     def __call__(self, parameters: Sequence[Parameter]) -> None:
         chosen = [
-            (parameter, Tensor(gradient))
+            (parameter, Tensor(parameter.gradient()))
             for parameter in parameters
-            if parameter.trainable and (self.need_clip is None or self.need_clip(parameter))
-            if (gradient := parameter.gradient()) is not None
+            if parameter.trainable and parameter.has_gradient
+            if self.need_clip is None or self.need_clip(parameter)
         ]
         clipped = self._clipped([gradient for _, gradient in chosen]) if chosen else []
         for (parameter, gradient), new in zip(chosen, clipped, strict=True):

@@ -56,7 +56,7 @@ def sum_gradients(parameters: list[Parameter]) -> None:
     """In one message. A parameter that has a gradient in no process still has none."""
     if _group is None:
         return
-    gradients = [parameter.gradient() for parameter in parameters]
+    gradients = [each.gradient() if each.has_gradient else None for each in parameters]
     parts: list[Any] = [[gradient is not None for gradient in gradients]]
     for parameter, gradient in zip(parameters, gradients, strict=True):
         parts.append(np.zeros(parameter.size) if gradient is None else gradient.ravel())

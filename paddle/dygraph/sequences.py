@@ -104,12 +104,13 @@ class _Recurrent(Layer):
         if bidirectional:
             layers.append({"type": "concat", "input": ["loop", "loop_reverse"]})
         self._operation = Operation(layers, [{"name": "x", "row_axes": 1}])
+        self._weight_names = [name for name, each in self._parameters.items() if each is not None]
 
     def forward(self, input: Any, lengths: Lengths = None) -> Tensor:
         """The state after each step; of both directions, side by side. It starts at zeros."""
         input = to_variable(input)
         packing = Packing(input, lengths)
-        weights = [weight for weight in self._parameters.values() if weight is not None]
+        weights = [getattr(self, name) for name in self._weight_names]
         return packing.unpack(self._operation(packing.pack(input), *weights))
 
 

@@ -74,6 +74,9 @@ def to_variable(
 ) -> Tensor:
     """A tensor of an array, a list or a number. It shares the memory of a writable, contiguous
     array of float32, int64 or bool, unless `zero_copy` is False."""
+    wants_ids = dtype is not None and np.issubdtype(dtype, np.integer)
+    if wants_ids and isinstance(value, np.ndarray | list | tuple | float):
+        value = np.asarray(value, np.int64)  # float32 would round ids above 2^24
     tensor = value if isinstance(value, Tensor) else Tensor(value, copy=zero_copy is False)
     if dtype is not None:
         tensor = tensor.astype(dtype)

@@ -66,7 +66,9 @@ def clip(x: Tensor, min: float, max: float) -> Tensor:
 
 
 def cast(x: Tensor, dtype: Any) -> Tensor:
-    return x.astype(dtype)
+    """Always a new tensor, so that setting its `stop_gradient` leaves x alone."""
+    result = x.astype(dtype)
+    return x.reshape(x.shape) if result is x else result
 
 
 def matmul(

@@ -283,11 +283,14 @@ dg.seed(1 + place.local_rank)
 net = dg.DataParallel(Lazy(), place)
 x = np.linspace(-1, 1, 24).reshape(8, 3)[place.local_rank :: place.nranks]
 optimizer = dg.Momentum(0.1, 0.9)
-for _ in range(3):
-    loss = net.scale_loss(((net(x) - 1) ** 2).mean())
+rare = net.state_dict()["unused.weight"].sum()
+for step in range(3):
+    loss = net.scale_loss(((net(x) - 1) ** 2).mean() + rare)
+    rare = 0
     loss.backward()
     net.apply_collective_grads()
     optimizer.minimize(loss, parameter_list=net.parameters())
+    assert net.state_dict()["unused.weight"].has_gradient == (step == 0)
     net.clear_gradients()
 assert net.state_dict()["unused.bias"].gradient() is None
 dg.save_dygraph(net.state_dict(), f"{place.local_rank}_of_{place.nranks}")

@@ -230,6 +230,33 @@ def test_costs():
         layers.square_error_cost(x, t[:, :1])
 
 
+def test_both_sides_of_a_huber_loss_learn():
+    x, y = dg.Parameter([[0.5, 3.0]]), dg.Parameter([[0.0, 1.0]])
+    cost = dg.smooth_l1(x, y)
+    cost.backward()
+    close(cost, [[0.125 + 1.5]])
+    close(x.gradient(), [[0.5, 1]])
+    close(y.gradient(), [[-0.5, -1]])
+
+
+@pytest.mark.parametrize(
+    "cost", [dg.softmax_with_cross_entropy, dg.CrossEntropyLoss(), dg.accuracy]
+)
+def test_labels_with_swapped_axes_are_refused(cost):
+    scores, labels = dg.to_variable(normal(2, 3, 4)), np.arange(6).reshape(2, 3) % 4
+    close(cost(scores, labels.ravel()), cost(scores, labels).numpy())
+    with pytest.raises(Error, match=r"axes \[3, 2\]; expected \[2, 3\]"):
+        cost(scores, labels.T)
+
+
+def test_a_recurrent_module_finds_its_weights_by_name():
+    lstm, x = dg.LSTM(4, 4), normal(2, 3, 4)
+    expected, weight = lstm(x).numpy(), lstm.weight_ih
+    del lstm.weight_ih
+    lstm.gain, lstm.weight_ih = dg.Parameter([1.0]), weight
+    close(lstm(x), expected)
+
+
 def test_functions_in_fluids_form():
     x = normal(2, 3, 4)
     close(layers.elementwise_sub(x, x[0, :, 0], axis=1, act="abs"), abs(x - x[0, :, :1]))
@@ -316,6 +343,19 @@ def test_clipping(clip, expected):
     (4 * b - 3 * a).backward()
     dg.SGD(1, [a, b], grad_clip=clip).step()
     close(dg.concat([a, b]), expected)
+
+
+@pytest.mark.parametrize(
+    "clip", [None, fluid.clip.GradientClipByValue(2), fluid.clip.GradientClipByGlobalNorm(2)]
+)
+def test_a_parameter_that_a_batch_left_out_takes_no_step(clip):
+    used, left = dg.Parameter([0.0]), dg.Parameter([0.0])
+    optimizer = dg.Momentum(1, 0.9, [used, left], grad_clip=clip)
+    for loss in (used + left, used * 5):
+        loss.backward()
+        optimizer.step()
+        optimizer.clear_gradients()
+    close(left, [-1])
 
 
 def test_rates_and_the_choice_of_parameters():
@@ -408,6 +448,21 @@ outputs(square_error_cost(y, data_layer("target", 1)))
     close(dg.ConfigLayer(paddle.folder / "net.paddle", outputs="y")(x), net(x, outputs="y").numpy())
     with pytest.raises(TypeError, match="target"):
         net(x)
+
+
+def test_a_config_layer_saves_the_parameters_that_replace_its_own(tmp_path):
+    net = dg.ConfigLayer(jit.trace(dg.Linear(3, 2), normal(2, 3)))
+    former = net.state_dict()["bias"]
+    net.add_parameter("bias", dg.Parameter([1.0, 2.0]))
+    net.save(tmp_path / "net.paddle")
+    close(dg.ConfigLayer(tmp_path / "net.paddle").state_dict()["bias"], [[1, 2]])
+    assert not former.numpy().any()
+
+
+def test_a_save_folder_needs_a_best_model(tmp_path):
+    (tmp_path / "pass-00000").mkdir()
+    with pytest.raises(Error, match="a save folder that has a best.paddle"):
+        dg.ConfigLayer(tmp_path)
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):

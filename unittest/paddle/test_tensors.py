@@ -2,6 +2,7 @@
 
 import copy
 import operator
+import pickle
 import threading
 
 import numpy as np
@@ -241,8 +242,36 @@ def test_gradients_add_up_until_they_are_cleared():
     with pytest.raises(Error, match="earlier backward has freed"):
         (x + middle).backward()
     assert x.gradient().tolist() == [20, 39]
+    assert x.has_gradient
     x.clear_gradient()
-    assert x.gradient().tolist() == [0, 0]
+    assert x.gradient().tolist() == [0, 0] and not x.has_gradient
+
+
+@pytest.mark.parametrize(
+    ("name", "ours"),
+    [("requires_grad", "stop_gradient"), ("grad", "clear_gradient"), ("data", "set_value")],
+)
+def test_pytorchs_attributes_are_refused(name, ours):
+    with pytest.raises(AttributeError, match=ours):
+        setattr(dg.Parameter([1.0]), name, False)
+    assert not hasattr(dg.Parameter([1.0]), name)
+
+
+@pytest.mark.parametrize("protocol", [0, 2, pickle.HIGHEST_PROTOCOL])
+def test_pickling_is_refused(protocol):
+    with pytest.raises(TypeError, match="save_dygraph"):
+        pickle.dumps(dg.Linear(1, 1).state_dict(), protocol)
+
+
+def test_a_cast_is_a_tensor_of_its_own():
+    weight = dg.Parameter([1.0])
+    dg.cast(weight, "float32").stop_gradient = True
+    dg.cast(weight, "float32").backward()
+    assert weight.gradient().tolist() == [1]
+
+
+def test_large_ids_that_come_as_doubles_stay_exact():
+    assert dg.to_variable(np.array([2.0**24 + 1]), dtype="int64").item() == 2**24 + 1
 
 
 def test_no_grad_is_for_one_thread_and_nests():
