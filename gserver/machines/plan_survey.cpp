@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "gserver/layers/tensor/shapes.h"
 #include "gserver/machines/frame.h"
 #include "gserver/machines/input_checks.h"
 #include "gserver/machines/key_feed.h"
@@ -99,6 +100,10 @@ constexpr std::array kKinds = {ValueShape::Kind::Dense, ValueShape::Kind::Ids,
                                ValueShape::Kind::Sparse};
 constexpr int kForms = 3 * kKinds.size();  // each kind in rows, sequences and nested sequences
 
+const LayerConfig& layerOfInput(const GraphInput& input, const ModelConfig& model) {
+  return *std::ranges::find(model.layers(), *input.layer, &LayerConfig::name);
+}
+
 /// Gives each input in turn the simplest form that the model takes while the later ones may still
 /// be anything. Where none is left, it goes back to the input before.
 std::vector<GraphInput> simplestKinds(const NeuralNetwork& network) {
@@ -121,6 +126,8 @@ std::vector<GraphInput> simplestKinds(const NeuralNetwork& network) {
     }
     const auto [levels, kind] = std::div(tried[input]++, int{kKinds.size()});
     kinds[input] = {kinds[input].layer, kKinds[kind], levels, false};
+    const PortConfig& port = layerOfInput(kinds[input], network.config()).port();
+    if (port.type() == PortConfig::INT64 && kKinds[kind] != ValueShape::Kind::Ids) continue;
     try {
       graphOf(network, kinds);
       ++input;
@@ -129,6 +136,14 @@ std::vector<GraphInput> simplestKinds(const NeuralNetwork& network) {
     }
   }
   return kinds;
+}
+
+/// A port may have several ids or rows for each sample, or fix the size of the batch.
+int64_t rowsOfInput(const LayerConfig& layer, bool holdsIds, int64_t samples) {
+  if (!layer.has_port()) return samples;
+  Lengths dims(layer.port().dims().begin(), layer.port().dims().end());
+  std::ranges::replace(dims, kFreeLength, samples);
+  return productOf(dims) / (holdsIds ? 1 : static_cast<int64_t>(layer.size()));
 }
 
 }  // namespace
@@ -169,20 +184,22 @@ Arguments simplestBatch(const ModelConfig& model, int64_t samples) {
   require(samples <= kMostSamples, "batch_size is {}; the limit is {}", samples, kMostSamples);
   const NeuralNetwork network(model, {.device = &dryDevice(), .trainable = false});
   const ModelConfig& config = network.config();
-  std::vector<int64_t> offsets(samples + 1);
-  std::iota(offsets.begin(), offsets.end(), 0);
   Arguments batch;
   for (const GraphInput& input : simplestKinds(network)) {
-    const LayerConfig& layer =
-        *std::ranges::find(config.layers(), *input.layer, &LayerConfig::name);
+    const LayerConfig& layer = layerOfInput(input, config);
+    const int64_t rows = rowsOfInput(layer, input.kind == ValueShape::Kind::Ids, samples);
+    require(rows <= kMostSamples, "input '{}' has {} rows; the limit is {}", layer.name(), rows,
+            kMostSamples);
+    std::vector<int64_t> offsets(rows + 1);
+    std::iota(offsets.begin(), offsets.end(), 0);
     Argument& zeros = batch.emplace_back();
     const auto width = static_cast<int64_t>(layer.size());
-    const Tensor ids = Tensor::of(std::vector<int64_t>(samples));
+    const Tensor ids = Tensor::of(std::vector<int64_t>(rows));
     if (input.kind == ValueShape::Kind::Sparse) {
       zeros.sparse = {.entries = Ragged(offsets), .columns = ids, .width = width};
     } else {
       zeros.value =
-          input.kind == ValueShape::Kind::Ids ? ids : Tensor::zeros(dryDevice(), {samples, width});
+          input.kind == ValueShape::Kind::Ids ? ids : Tensor::zeros(dryDevice(), {rows, width});
     }
     if (input.sequenceLevels > 0) zeros.sequences = Ragged(offsets);
     if (input.sequenceLevels > 1) zeros.subSequences = Ragged(offsets);

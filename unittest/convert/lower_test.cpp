@@ -9,6 +9,7 @@
 
 #include "convert/graph/builder.h"
 #include "gserver/machines/neural_network.h"
+#include "gserver/machines/plan_survey.h"
 #include "math/tensor_math.h"
 #include "utils/error.h"
 
@@ -409,6 +410,32 @@ TEST_F(Lower, Pools) {
   }
 }
 
+TEST_F(Lower, AdaptivePools) {
+  for (int trial = 0; trial < 12; ++trial) {
+    const bool isMax = trial % 2 == 0;
+    const size_t axes = trial % 3 + 1;
+    const Lengths from = draws(axes, 1, 7), to = draws(axes, 1, 4);
+    const Tensor x = floats(joined({2, 3}, from));
+    const Graph graph = graphOf({x}, [&](Builder& b, Values in) {
+      for (const int64_t length : to) in.push_back(b.integer(length));
+      return b.add(isMax ? "adaptive_max_pool" : "adaptive_average_pool", in);
+    });
+    const Floats want = tabulated(outputDims(graph), [&](const Lengths& at) {
+      Floats bin;
+      forEachPlace(from, [&](const Lengths& pixel) {
+        for (size_t i = 0; i < axes; ++i) {
+          if ((pixel[i] + 1) * to[i] <= at[i + 2] * from[i]) return;
+          if (pixel[i] * to[i] >= (at[i + 2] + 1) * from[i]) return;
+        }
+        bin.push_back(*valueAt(x, joined({at[0], at[1]}, pixel)));
+      });
+      const double sum = std::accumulate(bin.begin(), bin.end(), 0.0);
+      return isMax ? std::ranges::max(bin) : sum / double(bin.size());
+    });
+    expectGives(graph, {x}, want);
+  }
+}
+
 TEST_F(Lower, Norms) {
   for (const Lengths& dims : {Lengths{4, 5}, Lengths{4, 5, 3}, Lengths{4, 5, 2, 3}}) {
     const Tensor x = floats(dims, -3, 3);
@@ -490,6 +517,17 @@ TEST_F(Lower, AResidualNetworkIsOrdinaryLayers) {
                                            "prelu", "pool", "fc softmax"));
   EXPECT_EQ(model.config.layers(1).name(), "block_1/conv");
   EXPECT_THAT(model.config.layers().rbegin()->port().dims(), ElementsAre(-1, 3));
+}
+
+TEST_F(Lower, APlanIsSurveyedInTheShapesOfThePorts) {
+  const Graph graph = graphOf({ids({4, 5}, 0, 9)}, call("cast", {{"to", "float32"}}));
+  const auto valuesOfOutput = [](const LoweredModel& model) {
+    const Arguments batch = simplestBatch(model.config, 2);
+    EXPECT_TRUE(batch.front().holdsIds());
+    return surveyPlan(model.config, batch, PassType::Test, true).steps.back().output.size();
+  };
+  EXPECT_EQ(valuesOfOutput(lower(graph)), 2 * 5);
+  EXPECT_EQ(valuesOfOutput(lowerFor(graph, graph.exampleDims)), 4 * 5);
 }
 
 TEST_F(Lower, AValueWithOtherReadersKeepsItsActivationApart) {
