@@ -81,14 +81,16 @@ class Graph:
     def __getattr__(self, operator):
         def add(*inputs, outputs=1, name="", domain="", **attributes):
             inputs = [x if isinstance(x, str) else self.store(x) for x in inputs]
-            names = [f"value{next(self.numbers)}" for _ in range(outputs)]
+            names = outputs
+            if isinstance(outputs, int):
+                names = [f"value{next(self.numbers)}" for _ in range(outputs)]
             attributes = list(itertools.starmap(attribute, attributes.items()))
             self.nodes.append(
                 message(
                     (1, inputs), (2, names), (3, name), (4, operator), (5, attributes), (7, domain)
                 )
             )
-            return names[0] if outputs == 1 else names
+            return names[0] if len(names) == 1 else names
 
         return add
 
