@@ -129,7 +129,6 @@ const std::vector<Helper>& helpers() {
   static const std::vector<Helper> kAll = {
       {"data", "data_layer", {"size", "depth=depth", "height=height", "width=width"}},
       {"fc", "fc_layer", {"size"}, "tanh", true},
-      {"embedding", "embedding_layer", {"size"}},
       {"addto", "addto_layer", {}, ""},
       {"concat", "concat_layer", {}, ""},
       {"exconv", "img_conv_layer", kWindows, "relu", true},

@@ -149,7 +149,10 @@ void Lines::add(std::string_view statement) {
     return;
   }
   Lines items = inner();
-  for (size_t i = 1; i < marks.size(); ++i) {
+  const std::string_view all = statement.substr(0, marks.back()).substr(marks.front() + 1);
+  const bool shareLine = indent.size() + 4 + all.size() <= kLongestLine;
+  if (shareLine) items.add(all);
+  for (size_t i = 1; !shareLine && i < marks.size(); ++i) {
     const size_t start = marks[i - 1] + (i == 1 ? 1 : 2);
     items.add(fmt::format("{},", statement.substr(start, marks[i] - start)));
   }

@@ -51,7 +51,7 @@ class Identifiers {
   std::map<std::string, int> suffixes_;
 };
 
-/// Indented statements. A long one gets a line for each argument, which formatters leave alone.
+/// Indented statements. A long one is broken as a formatter would break it.
 class Lines {
  public:
   explicit Lines(int depth) : depth_(depth) {}

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from paddle import Argument, GradientMachine
+from paddle import Argument, GradientMachine, load
 
 NULLPTR, OUT_OF_RANGE, PROTOBUF_ERROR, NOT_SUPPORTED, UNDEFINED = 1, 2, 3, 4, -1
 CLASSIFIER = """
@@ -124,6 +124,17 @@ class Api:
 @pytest.fixture
 def c(paddle):
     return Api(paddle)
+
+
+def test_a_converted_model_gives_its_output_ports(c):
+    path = Path(__file__).parents[1] / "convert/converted_v1.paddle"
+    images = np.linspace(-1, 1, 64, dtype=np.float32).reshape(2, 2, 4, 4)
+    machine = c.open(path)
+    expected = load(path).predict(images)["out/scores"]
+    np.testing.assert_allclose(c.predict(machine, images.reshape(2, 32)), expected, rtol=1e-5)
+    wider = c.inputs(images.reshape(1, 64))
+    c.ok("arguments_set_frame_shape", wider, 0, 4, 8)
+    assert "has a port, which fixes its shape" in c.refusal(machine, wider)
 
 
 def test_a_model_gives_its_predictions_and_layers(c):

@@ -117,3 +117,31 @@ both = concat_layer(map(lambda size: fc_layer(x, size), [1, 2]), name="both")
 logger.info("%s has size %d", both.full_name, both.size)""",
     )
     assert "both has size 3" in paddle.succeed("dump_config", "net.py").stderr
+
+
+def test_functions_on_tensors(config):
+    dump = config.dump(
+        DATA
+        + """
+pairs = Shaped(a, [-1, 2, 2])
+scores = tensor_op("matmul", pairs, TensorWeight([3, 2]), transpose_y=True, name="scores")
+outputs(elementwise("subtract", 1, scores, name="rest"))
+"""
+    )
+    assert dump.layers["scores"]["size"] == dump.parameters["_scores.w1"]["size"] == 6
+    assert dump.layers["rest"]["tensor"] == {"function": "subtract", "values": 1}
+    assert dump.layers["rest"]["reversed"]
+
+
+@pytest.mark.parametrize(
+    ("call", "problem"),
+    [
+        ('elementwise("clip", 0, a, 1)', "all numbers on one side"),
+        ('Port("x", [-1], "int8")', "type is 'int8'"),
+        ('addto_layer(a, layer_attr=ExtraAttr(port=Port("x", [-1, -1])))', "at most one -1"),
+        ('data_layer("c", 4, layer_attr=ExtraAttr(port=Port("x", [-1, 3])))', "rows of 4"),
+        ('data_layer("c", 4, layer_attr=ExtraAttr(port=Port("a", [-1, 4])))', "port name 'a'"),
+    ],
+)
+def test_mistakes_with_tensors_and_ports(config, call, problem):
+    assert problem in config.error(DATA + call)
