@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "convert/emit/emit.h"
+#include "convert/export/export.h"
 #include "convert/fusers/fusers.h"
 #include "convert/graph/rewrites.h"
 #include "convert/graph/stored_graph.h"
@@ -16,6 +17,7 @@
 #include "convert/source.h"
 #include "gserver/machines/model_builder.h"
 #include "gserver/machines/ports.h"
+#include "gserver/machines/prune_model.h"
 #include "parameter/stored_model.h"
 #include "trainer/export_onnx.h"
 #include "trainer/flag_parser.h"
@@ -70,18 +72,6 @@ std::vector<Emitter> emitters() {
   };
 }
 
-struct Exporter {
-  std::string name;  // also its files' extension
-  Names flags;
-  void (*write)(const Host&);
-};
-
-std::vector<Exporter> exporters() {
-  return {
-      {"onnx", onnxExportFlags(), exportModelToOnnx},
-  };
-}
-
 template <class Entry>
 Entry named(const char* flag, const std::string& name, const std::vector<Entry>& all) {
   Names known;
@@ -92,17 +82,16 @@ Entry named(const char* flag, const std::string& name, const std::vector<Entry>&
   fail("--{}: {}", flag, unknownName("value", name, known));
 }
 
-Names ownFlags() {
-  Names all = {"from", "weights", "phase", "input_shapes", "emit", "to"};
-  for (const Exporter& exporter : exporters()) {
-    all.insert(all.end(), exporter.flags.begin(), exporter.flags.end());
-  }
+/// Those that only some models have a use for.
+Names modelFlags() {
+  Names all = {"from", "weights", "phase", "input_shapes"};
+  std::ranges::move(onnxExportFlags(), std::back_inserter(all));
   return all;
 }
 
 /// Refuses the flags that the chosen work does not read.
 void allowOnly(const Names& read, const GivenFlags& given, const std::string& work) {
-  for (const std::string& flag : ownFlags()) {
+  for (const std::string& flag : modelFlags()) {
     require(!given.contains(flag) || std::ranges::count(read, flag) > 0,
             "--{} has no effect when {}", flag, work);
   }
@@ -134,12 +123,9 @@ std::optional<Reader> chooseReader() {
   return reader;
 }
 
-std::optional<Exporter> chooseExporter() {
-  if (!FLAGS_to.empty()) return named("to", FLAGS_to, exporters());
-  for (const Exporter& exporter : exporters()) {
-    if (FLAGS_emit.empty() && extensionOf(FLAGS_output) == "." + exporter.name) return exporter;
-  }
-  return {};
+bool isExport() {
+  require(FLAGS_to.empty() || FLAGS_to == "onnx", "--to is '{}'; expected onnx", FLAGS_to);
+  return !FLAGS_to.empty() || (FLAGS_emit.empty() && extensionOf(FLAGS_output) == ".onnx");
 }
 
 /// Such as "1x3x8x8". No text is the shape of a single number.
@@ -270,6 +256,18 @@ std::string writeModelFile(const Reader& reader) {
   return summaryOf(model) + fmt::format("Wrote {}\n", FLAGS_output);
 }
 
+std::string writeOnnx(const Reader& reader) {
+  requireApart(FLAGS_output, FLAGS_model, "the model");
+  requireApart(FLAGS_output, FLAGS_weights, "the model's weights");
+  const ConvertedModel model = importModel(reader);
+  const ModelConfig& network = model.config.model_config();
+  inContext(FLAGS_model, [&] {
+    convert::exportOnnx(pruneModel(network, outputPorts(network)), model.parameters, {},
+                        FLAGS_output);
+  });
+  return summaryOf(model) + fmt::format("Wrote {}\n", FLAGS_output);
+}
+
 std::string writePython(const Emitter& emitter, const std::optional<Reader>& reader,
                         const Host& host) {
   const fs::path folder = (fs::weakly_canonical(fs::absolute(FLAGS_output)) / "").parent_path();
@@ -291,8 +289,8 @@ std::string writePython(const Emitter& emitter, const std::optional<Reader>& rea
 }  // namespace
 
 std::string runConvert(std::span<const std::string> words, const Host& host) {
-  Names flags = ownFlags();
-  flags.insert(flags.end(), {"model", "output", "minloglevel"});
+  Names flags = modelFlags();
+  flags.insert(flags.end(), {"model", "output", "emit", "to", "minloglevel"});
   const GivenFlags given = parseFlags(words, flags, {});
   require(!FLAGS_model.empty(), "--model is missing; expected the file to convert");
   require(FLAGS_output != "-" && !FLAGS_output.empty(), "--output is missing; expected the {}",
@@ -300,31 +298,28 @@ std::string runConvert(std::span<const std::string> words, const Host& host) {
   std::signal(SIGXFSZ, SIG_IGN);  // so that a file past the size limit is an error like any other
 
   const std::optional<Reader> reader = chooseReader();
-  if (const std::optional<Exporter> exporter = chooseExporter()) {
-    require(!reader, "{} is no Paddlewheel model; convert it to a .paddle file, and export that",
-            FLAGS_model);
-    Names read = exporter->flags;
-    read.emplace_back("to");
-    allowOnly(read, given, "exporting");
-    exporter->write(host);
-    return fmt::format("Wrote {}\n", FLAGS_output);
+  const bool exports = isExport();
+  require(!exports || FLAGS_emit.empty(), "both --to and --emit are given; expected one");
+  if (reader) {
+    Names read = reader->flags;
+    read.insert(read.end(), {"from", "input_shapes"});
+    allowOnly(read, given, "importing from " + reader->name);
+  } else {
+    allowOnly(exports ? onnxExportFlags() : Names(), given, "the model is Paddlewheel's own");
   }
 
-  Names read = reader ? reader->flags : Names();
-  if (reader) read.insert(read.end(), {"from", "input_shapes"});
-  read.emplace_back("emit");
-  allowOnly(read, given, reader ? "importing from " + reader->name : "the model is converted");
   if (!FLAGS_emit.empty()) return writePython(named("emit", FLAGS_emit, emitters()), reader, host);
-  require(reader.has_value(), "{} is a Paddlewheel model already; expected --to or --emit",
-          FLAGS_model);
-  return writeModelFile(*reader);
+  if (reader) return exports ? writeOnnx(*reader) : writeModelFile(*reader);
+  require(exports, "{} is a Paddlewheel model already; expected --to or --emit", FLAGS_model);
+  exportModelToOnnx(host);
+  return fmt::format("Wrote {}\n", FLAGS_output);
 }
 
 std::string describeConvertFlags() {
   return fmt::format("\n  --{:<37} {}\n  --{:<37} {}\n{}",  //
                      "model=", "A .prototxt, .onnx or .pt file, or a model of Paddlewheel's",
                      "output=", "The file to write; for --emit, a new folder",
-                     describeFlags(ownFlags()));
+                     describeFlags({"emit", "to"}) + describeFlags(modelFlags()));
 }
 
 }  // namespace paddle

@@ -168,6 +168,8 @@ def test_an_npz_file_that_is_cut_short(classifier):
         ("--output=notes", "notes exists and is no model file"),
         ("--output=net.py", "expected a .paddle file, or --emit"),
         ("--input_shapes=1,2,4,4", "one shape is written as 1x3x224x224"),
+        ("--to=onnx --emit=layer", "both --to and --emit"),
+        ("--to=onnx --layers=fc", "--layers has no effect when importing"),
         ("--output=", "--output is missing"),
         ("--emit=config --output=.", "expected a new folder"),
         ("--model=net.paddle", "is a Paddlewheel model already"),
@@ -183,7 +185,7 @@ def test_a_mistake_changes_no_file(classifier, flags, problem):
     assert files_in(classifier.folder) == before
 
 
-def test_a_caffe_net_without_weights_is_called_untrained(paddle):
+def test_a_caffe_net_without_weights_and_straight_to_onnx(paddle):
     paddle.write(
         "net.prototxt",
         """input: "x" input_shape { dim: 1 dim: 3 }
@@ -193,7 +195,11 @@ def test_a_caffe_net_without_weights_is_called_untrained(paddle):
     )
     done = paddle.succeed("convert", "--model=net.prototxt", "--output=net.paddle")
     assert "the model is untrained" in done.stderr
-    assert predict(paddle, {"x": drawn(4, 3)})["y"].std() > 0
+    expected = predict(paddle, {"x": drawn(4, 3)})["y"]
+    assert expected.std() > 0
+    paddle.succeed("convert", "--model=net.prototxt", "--output=net.onnx")
+    convert(paddle)
+    assert_close(predict(paddle, {"x": drawn(4, 3)})["y"], expected)
 
 
 def test_the_stored_format_of_version_1(paddle):
