@@ -18,6 +18,7 @@
 #include "trainer/protected_files.h"
 #include "trainer/text_table.h"
 #include "utils/error.h"
+#include "utils/files.h"
 #include "utils/suggest.h"
 
 DEFINE_string(input_kinds, "", "Export: a=dense,b=ids_sequence,c=sparse: what inputs hold");
@@ -123,6 +124,16 @@ Names layersOfFlag(const ModelConfig& model) {
   return names;
 }
 
+/// A model file does not know the config that it was trained from, so that needs this guard.
+void requireNewOrOnnx(const fs::path& output) {
+  constexpr std::byte kFirstTag{8};  // of `ir_version`
+  if (output.extension() == ".onnx" || !fs::is_regular_file(output)) return;
+  std::byte first = kFirstTag;
+  File::open(output).read({&first, 1});
+  require(first == kFirstTag,
+          "{} exists and is no ONNX model; expected another file for the output", output.string());
+}
+
 }  // namespace
 
 std::vector<std::string> onnxExportFlags() {
@@ -138,6 +149,7 @@ void exportModelToOnnx(const Host& host) {
     requireApart(output, options.config, "the config");
     protectModelSources(output, path, config);
   }
+  requireNewOrOnnx(FLAGS_output);
 
   ModelConfig model = config.model_config();
   const Names wanted = layersOfFlag(model);

@@ -150,6 +150,7 @@ std::vector<Terminal::Axis> axesOf(const Lengths& dims, const std::string& seque
 
 std::string describe(const char* role, const Terminal& terminal) {
   std::vector<std::string> axes;
+  axes.reserve(terminal.axes->size());
   for (const Terminal::Axis& axis : *terminal.axes) {
     axes.push_back(std::visit([](const auto& length) { return fmt::format("{}", length); }, axis));
   }
@@ -171,6 +172,7 @@ class Exporter {
     }
     // These come first, so that nothing else takes their names.
     Names names;
+    names.reserve(inputs.size() + network_.output_layer_names_size());
     for (const LayerConfig* input : inputs) names.push_back(graph_.newName(portName(*input)));
     for (const std::string& output : network_.output_layer_names()) {
       names.push_back(graph_.newName(portName(translation_.layer(output))));
@@ -270,6 +272,7 @@ std::vector<std::string> exportOnnx(const ModelConfig& network, const ParameterL
   const OnnxGraph& graph = exporter.run(options.inputs);
   const bool hasDataFile = writeOnnx(graph, {path, options.description, options.mostInnerBytes});
   std::vector<std::string> lines;
+  lines.reserve(graph.main().inputs.size() + graph.main().outputs.size());
   for (const Terminal& input : graph.main().inputs) lines.push_back(describe("Input", input));
   for (const Terminal& output : graph.main().outputs) lines.push_back(describe("Output", output));
   if (hasDataFile) lines.push_back("The weights are in " + externalDataPath(path).string());

@@ -91,8 +91,8 @@ Names addOperator(Site& site, Operator op, const Product& product, const Name& x
                     ofOneDirection(op.firstCell),
                     op.peepholes};
   while (operands.back().empty()) operands.pop_back();
-  Names activations;
-  for (const std::string& name : op.activations) activations.emplace_back(squashNamed(name));
+  Names activations(op.activations.size());
+  std::ranges::transform(op.activations, activations.begin(), squashNamed);
   op.settings.insert(op.settings.end(),
                      {{"hidden_size", units},
                       {"direction", site.config.reversed() ? "reverse" : "forward"},

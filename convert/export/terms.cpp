@@ -67,6 +67,7 @@ Array sumOf(Site& site, const std::vector<Array>& terms) {
   Lengths dims = terms.front().dims;
   if (std::ranges::count(dims, kFreeLength) > 1) dims = rowDims(site.steps, {site.size()});
   Names names;
+  names.reserve(terms.size());
   for (const Array& term : terms) names.push_back(reshaped(site.graph, term, dims, site.steps));
   return {site.graph.total(names), dims};
 }

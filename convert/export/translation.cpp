@@ -147,8 +147,10 @@ std::vector<Output> Translation::inputsOf(const LayerConfig& layer) const {
   for (const LayerInputConfig& input : layer.inputs()) {
     const std::string& argument = input.input_layer_argument();
     const Output& own = outputOf(input.input_layer_name());
+    require(!own.isMissing || own.shape.size > 0, "the size of its input is not known");
     const auto more = moreOutputs_.find({input.input_layer_name(), argument});
-    if (!argument.empty() && more == moreOutputs_.end() && !own.isMissing) {
+    if (!argument.empty() && more == moreOutputs_.end()) {
+      require(!own.isMissing, "the shape of '{}' is not known", argument);
       throw Refusal(fmt::format("the further output '{}'", argument));
     }
     inputs.push_back(more == moreOutputs_.end() ? own : more->second);
@@ -176,11 +178,13 @@ void Translation::refuse(const LayerConfig& layer, const std::string& what) {
 
 /// Its readers get a stand-in, on which they can still say what they would refuse.
 void Translation::leaveOut(const LayerConfig& layer) {
-  const ValueShape shape{.size = std::max<int64_t>(1, static_cast<int64_t>(layer.size())),
-                         .height = static_cast<int64_t>(layer.height()),
-                         .width = static_cast<int64_t>(layer.width()),
-                         .kind = Kind::Unknown,
-                         .sequenceLevels = ValueShape::kUnknownLevels};
+  ValueShape shape{.size = static_cast<int64_t>(layer.size()),
+                   .height = static_cast<int64_t>(layer.height()),
+                   .width = static_cast<int64_t>(layer.width()),
+                   .kind = Kind::Unknown,
+                   .sequenceLevels = ValueShape::kUnknownLevels};
+  if (const int64_t pixels = shape.height * shape.width; pixels > 0)
+    shape.channels = shape.size / pixels;
   define(layer.name(),
          {.array = {"missing", {kFreeLength, shape.size}}, .shape = shape, .isMissing = true});
   if (groups_.contains(layer.name())) leaveOutGroup(*groups_.at(layer.name()));

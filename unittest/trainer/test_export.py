@@ -100,5 +100,9 @@ def test_a_failed_export_says_why_and_loses_nothing(project):
     assert "_hidden.w0" in paddle.fail(
         *EXPORT[:2], "--to=onnx", "--output=out/pass-00000/_hidden.w0"
     )
+    paddle.write("notes.txt", "notes")
+    assert "no ONNX model" in paddle.fail(*EXPORT[:2], "--to=onnx", "--output=notes.txt")
+    for _ in range(2):
+        paddle.succeed(*EXPORT[:2], "--to=onnx", "--output=net.bin")
     assert earlier.read_text() == "an earlier export"
     assert project.files("out/pass-00000") == saved
