@@ -291,7 +291,8 @@ Array rotate(Site& site) {
 
 Array switchOrder(Site& site) {
   if (site.steps && site.size() != site.sizeOf(0)) throw Refusal("switch_order of a sequence");
-  const int64_t channels = site.inputs[0].shape.channels;
+  const int64_t known = site.inputs[0].shape.channels;
+  const int64_t channels = known > 0 ? known : imageOf(site.layer, 0, {}).channels;
   const int64_t pixels = site.sizeOf(0) / channels;
   site.share = site.inputs[0].share;
   const Name x = site.read(0, {kFreeLength, channels, pixels});

@@ -43,4 +43,5 @@ outputs(
     crop_layer(image, [1, 2, 1], axis=1, shape=[1, 2, 3, 4]),
     *(bilinear_interp_layer(image, x, y) for x, y in [(11, 9), (3, 1)]),
     rotate_layer(image, 7, 6),
+    switch_order_layer(features, reshape_axis=1),
 )
