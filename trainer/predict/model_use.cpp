@@ -156,6 +156,8 @@ DataConfig ModelUse::arrayData(const ModelConfig& part) const {
   const std::vector<DataLayer> layers = inputsByNetwork(part).front();
   DataConfig data;
   for (const std::string& input : inputs()) {
+    require(!input.ends_with(".npz"),
+            "{}: for this model, only predict with an .npz output reads an .npz file", input);
     const size_t equals = input.find('=');
     const bool isNamed = equals != std::string::npos && !fs::exists(input);
     require(isNamed || layers.size() == 1, "{} names no layer", input);

@@ -311,6 +311,8 @@ def test_the_manuals_recipe_for_fine_tuning(paddle, m):
     with open(paddle.folder / "classes.csv") as file:
         guesses = [int(row["prediction"]) for row in csv.DictReader(file)]
     assert np.mean(guesses == labels) > 0.95
+    np.savez(paddle.folder / "in.npz", image=images)
+    assert "an .npz output" in paddle.fail("predict", "--model=tuned/pass-00009", "in.npz")
     before, after = (
         predict(paddle, {"image": images[:4]}, "--layers=avgpool", model=model)
         for model in ("resnet/weights.paddle", "tuned/pass-00009")
