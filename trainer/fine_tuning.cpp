@@ -20,7 +20,7 @@
 namespace paddle {
 namespace {
 
-using Names = std::set<std::string>;
+using NameSet = std::set<std::string>;
 using Patterns = google::protobuf::RepeatedPtrField<std::string>;
 
 /// What a pattern is matched against: each parameter under its own name and those of its layers.
@@ -39,14 +39,14 @@ std::multimap<std::string, std::string> parametersByName(const ModelConfig& mode
   return all;
 }
 
-Names matchPatterns(const char* setting, const Patterns& patterns, const ModelConfig& model) {
+NameSet matchPatterns(const char* setting, const Patterns& patterns, const ModelConfig& model) {
   if (patterns.empty()) return {};
   const auto candidates = parametersByName(model);
-  Names chosen;
+  NameSet chosen;
   for (const std::string& given : patterns) {
     const bool excepts = given.starts_with('!');
     const std::string pattern = given.substr(excepts ? 1 : 0);
-    Names known;
+    NameSet known;
     bool matches = false;
     for (const auto& [name, parameter] : candidates) {
       known.insert(name);
@@ -90,8 +90,8 @@ ParameterList loadUnchanged(const StoredModel& model, const StoredParameters& st
 
 }  // namespace
 
-Names frozenParameters(const TrainerConfig& settings) {
-  Names frozen = matchPatterns("freeze", settings.freeze(), settings.model_config());
+NameSet frozenParameters(const TrainerConfig& settings) {
+  NameSet frozen = matchPatterns("freeze", settings.freeze(), settings.model_config());
   for (const WordVectorsConfig& vectors : settings.word_vectors()) {
     if (!vectors.freeze()) continue;
     frozen.insert(inContext("word_vectors", [&] {
@@ -101,7 +101,7 @@ Names frozenParameters(const TrainerConfig& settings) {
   return frozen;
 }
 
-void freezeParameters(const Names& frozen, ModelConfig& model) {
+void freezeParameters(const NameSet& frozen, ModelConfig& model) {
   for (ParameterConfig& parameter : *model.mutable_parameters()) {
     if (!frozen.contains(parameter.name())) continue;
     require(!parameter.has_growth(),
@@ -123,7 +123,7 @@ void freezeParameters(const Names& frozen, ModelConfig& model) {
 
 LoadedRows loadInitialModel(NeuralNetwork& network, const TrainerConfig& settings,
                             const std::filesystem::path& path, MissingParameter missing) {
-  const Names replaced = matchPatterns("replace", settings.replace(), network.config());
+  const NameSet replaced = matchPatterns("replace", settings.replace(), network.config());
   const auto model = StoredModel::open(path);
   LOG(INFO) << "Loading parameters from " << path.string();
   StoredParameters stored;
@@ -155,7 +155,7 @@ LoadedRows loadInitialModel(NeuralNetwork& network, const TrainerConfig& setting
   loaded.merge(grown.load(*model));
   logNames("Not loaded, but replaced by new values", replaced);
   for (const auto& parameter : network.getParameters()) stored.erase(parameter->name());
-  Names unused;
+  NameSet unused;
   for (const auto& [name, config] : stored) unused.insert(name);
   logNames("Not loaded, since the network has no such parameter", unused);
   return loaded;
@@ -163,7 +163,7 @@ LoadedRows loadInitialModel(NeuralNetwork& network, const TrainerConfig& setting
 
 void requireFrozenWereLoaded(const NeuralNetwork& network, const TrainerConfig& settings,
                              const LoadedRows& loaded) {
-  const Names frozen = frozenParameters(settings);
+  const NameSet frozen = frozenParameters(settings);
   for (const auto& parameter : network.getParameters()) {
     if (!frozen.contains(parameter->name())) continue;
     const auto found = loaded.find(parameter->name());

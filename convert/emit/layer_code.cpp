@@ -131,16 +131,28 @@ std::string Identifiers::claim(std::string_view wish, const std::string& fallbac
   return name;
 }
 
+bool Lines::fits(std::string_view statement) const {
+  return size_t{4} * depth_ + statement.size() <= kLongestLine;
+}
+
+void Lines::addWithTuple(const std::string& start, const std::vector<std::string>& items) {
+  const std::string all = fmt::format("{}", fmt::join(items, ", "));
+  add(items.size() == 1 || fits(start + all) ? start + all : fmt::format("{}({})", start, all));
+}
+
 void Lines::add(std::string_view statement) {
   const std::string indent(4 * depth_, ' ');
-  const bool fits = indent.size() + statement.size() <= kLongestLine;
-  const std::vector<size_t> marks = fits ? std::vector<size_t>() : longestListIn(statement);
+  const std::vector<size_t> marks =
+      fits(statement) ? std::vector<size_t>() : longestListIn(statement);
   if (marks.empty()) {
     text_ += fmt::format("{}{}\n", indent, statement);
     return;
   }
   Lines items = inner();
-  for (size_t i = 1; i < marks.size(); ++i) {
+  const std::string_view all = statement.substr(0, marks.back()).substr(marks.front() + 1);
+  const bool shareLine = indent.size() + 4 + all.size() <= kLongestLine;
+  if (shareLine) items.add(all);
+  for (size_t i = 1; !shareLine && i < marks.size(); ++i) {
     const size_t start = marks[i - 1] + (i == 1 ? 1 : 2);
     items.add(fmt::format("{},", statement.substr(start, marks[i] - start)));
   }

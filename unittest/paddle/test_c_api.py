@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from paddle import Argument, GradientMachine
+from paddle import Argument, GradientMachine, load
 
 NULLPTR, OUT_OF_RANGE, PROTOBUF_ERROR, NOT_SUPPORTED, UNDEFINED = 1, 2, 3, 4, -1
 CLASSIFIER = """
@@ -126,6 +126,17 @@ def c(paddle):
     return Api(paddle)
 
 
+def test_a_converted_model_gives_its_output_ports(c):
+    path = Path(__file__).parents[1] / "convert/converted_v1.paddle"
+    images = np.linspace(-1, 1, 64, dtype=np.float32).reshape(2, 2, 4, 4)
+    machine = c.open(path)
+    expected = load(path).predict(images)["out/scores"]
+    np.testing.assert_allclose(c.predict(machine, images.reshape(2, 32)), expected, rtol=1e-5)
+    wider = c.inputs(images.reshape(1, 64))
+    c.ok("arguments_set_frame_shape", wider, 0, 4, 8)
+    assert "has a port, which fixes its shape" in c.refusal(machine, wider)
+
+
 def test_a_model_gives_its_predictions_and_layers(c):
     twin, path = c.save(CLASSIFIER)
     twin.forward({"x": X, "label": [0, 1]})
@@ -177,6 +188,18 @@ def test_the_stored_forms(c, paddle):
     create = "gradient_machine_create_shared_param"
     assert c.call(create, other, config, len(config), byref(machine)) == UNDEFINED
     assert "has 15 values" in c.error()
+
+
+def test_a_load_that_fails_changes_nothing(c):
+    machine = c.open(c.save(CLASSIFIER)[1])
+    before = c.predict(machine, X)
+    other, path = c.save(CLASSIFIER.replace("guess", "renamed"), "other")
+    for parameter in other.parameters.values():
+        parameter.value += 1
+    other.save(path)
+    assert c.call("gradient_machine_load_parameter_from_disk", machine, path) == UNDEFINED
+    assert "has no values for parameter" in c.error()
+    assert c.predict(machine, X).tolist() == before.tolist()
 
 
 def test_sequences_of_ids(c):
