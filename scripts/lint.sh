@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 files() { git ls-files --cached --others --exclude-standard -- "$@"; }
 
 tools=build-lint/venv
-/usr/bin/python3 -m venv "$tools"
+/usr/bin/python3 -m venv --system-site-packages "$tools"  # for NumPy's types
 "$tools/bin/pip" install --quiet ruff==0.17.8 mypy==2.5.0
 
 "$tools/bin/python" scripts/check_includes.py

@@ -45,6 +45,11 @@ StoredArray::StoredArray(const Shape& shape, const NumberType& type)
       type_(&type),
       memory_(Tensor::empty(cpu(), {(shape.size() * type.bytes + 3) / 4})) {}
 
+StoredArray::StoredArray(const Shape& shape, const NumberType& type, void* values)
+    : shape_(shape),
+      type_(&type),
+      memory_(Tensor::borrow(values, {(shape.size() * type.bytes + 3) / 4})) {}
+
 std::span<std::byte> StoredArray::bytes() const {
   return std::as_writable_bytes(memory_.host<float>()).first(shape_.size() * type_->bytes);
 }

@@ -14,6 +14,8 @@ class StoredArray {
  public:
   /// The values are undefined.
   StoredArray(const Shape& shape, const NumberType& type);
+  /// A view of values that the caller keeps alive.
+  StoredArray(const Shape& shape, const NumberType& type, void* values);
 
   const Shape& shape() const { return shape_; }
   const NumberType& type() const { return *type_; }

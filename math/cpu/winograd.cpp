@@ -38,6 +38,10 @@ int64_t tilesInBlock(const Convolution& shape) {
 /// An odd number of cache lines, so that what lies this far apart does not crowd into one set.
 int64_t spacious(int64_t floats) { return (((floats - 1) / kCacheLine + 1) | 1) * kCacheLine; }
 
+Domain fromTile(const Domain& domain, int64_t tile) {
+  return {domain.at(0, tile), domain.pointStride, domain.tileStride};
+}
+
 struct DomainBuffer : Domain {
   DomainBuffer(int64_t floats, int64_t pointStride, int64_t tileStride)
       : Domain{nullptr, pointStride, tileStride}, memory(Tensor::empty(cpu(), {floats})) {
@@ -48,9 +52,9 @@ struct DomainBuffer : Domain {
 };
 
 /// A tile's points are adjacent, since the transforms are bound by their loads and stores.
-DomainBuffer blockBuffer(const Convolution& shape, int64_t channels) {
+DomainBuffer blockBuffer(const Convolution& shape, int64_t channels, int64_t tiles) {
   const int64_t tileStride = spacious(pairsOfPoints(shape) * channels);
-  return {tilesInBlock(shape) * tileStride, channels, tileStride};
+  return {tiles * tileStride, channels, tileStride};
 }
 
 /// A point's matrix is compact, since the products read it many times.
@@ -136,33 +140,52 @@ DomainBuffer transformFilters(const Convolution& shape, const Tensor& weights, W
               [&](int, int64_t begin, int64_t end) {
                 order.forEach(shape, begin, end,
                               [&](int64_t to, int64_t from) { tiles.images[to] = stored[from]; });
-                toDomain(tiles, begin, end - begin,
-                         {domain.at(0, begin), domain.pointStride, domain.tileStride});
+                toDomain(tiles, begin, end - begin, fromTile(domain, begin));
               });
   return domain;
+}
+
+void multiplyPoints(const Convolution& shape, const Domain& x, const Filters& filters,
+                    const Domain& y, int64_t tiles, int64_t begin, int64_t end) {
+  for (int64_t point = begin; point < end; ++point) {
+    multiplySmall({tiles, shape.in.count, shape.out.count, x.at(point), x.tileStride, 1,
+                   filters.values + point * filters.pointStride, filters.rowStride, y.at(point),
+                   y.tileStride, false, filters.panelStride});
+  }
 }
 
 void correlate(const Convolution& shape, const Tensor& input, const Filters& filters,
                const Finish& finish, const Tensor& output) {
   const int64_t tiles = tileCount(shape, input.rows());
-  const int64_t block = tilesInBlock(shape);
   const int threads = threadsForTiles(shape, tiles);
   const Tiles from = inputTiles(shape, input);
   const Tiles to = outputTiles(shape, output);
-  const auto inputs = oneForEach(threads, [&] { return blockBuffer(shape, shape.in.count); });
-  const auto outputs = oneForEach(threads, [&] { return blockBuffer(shape, shape.out.count); });
+  // Where the filters outweigh the tiles, threads share out the points, and so the filters.
+  if (shape.in.count * shape.out.count > tiles * (shape.in.count + shape.out.count)) {
+    const DomainBuffer x = blockBuffer(shape, shape.in.count, tiles);
+    const DomainBuffer y = blockBuffer(shape, shape.out.count, tiles);
+    parallelFor(tiles, threads, [&](int, int64_t begin, int64_t end) {
+      toDomain(from, begin, end - begin, fromTile(x, begin));
+    });
+    parallelFor(pairsOfPoints(shape), threads, [&](int, int64_t begin, int64_t end) {
+      multiplyPoints(shape, x, filters, y, tiles, begin, end);
+    });
+    return parallelFor(tiles, threads, [&](int, int64_t begin, int64_t end) {
+      fromDomain(fromTile(y, begin), to, begin, end - begin, finish);
+    });
+  }
+  const int64_t block = tilesInBlock(shape);
+  const auto inputs =
+      oneForEach(threads, [&] { return blockBuffer(shape, shape.in.count, block); });
+  const auto outputs =
+      oneForEach(threads, [&] { return blockBuffer(shape, shape.out.count, block); });
   parallelFor(tiles, threads, [&](int thread, int64_t begin, int64_t end) {
-    const Domain& x = inputs[thread];
-    const Domain& y = outputs[thread];
     for (int64_t first = begin; first < end; first += block) {
       const int64_t count = std::min(block, end - first);
-      toDomain(from, first, count, x);
-      for (int64_t point = 0; point < pairsOfPoints(shape); ++point) {
-        multiplySmall({count, shape.in.count, shape.out.count, x.at(point), x.tileStride, 1,
-                       filters.values + point * filters.pointStride, filters.rowStride, y.at(point),
-                       y.tileStride, false, filters.panelStride});
-      }
-      fromDomain(y, to, first, count, finish);
+      toDomain(from, first, count, inputs[thread]);
+      multiplyPoints(shape, inputs[thread], filters, outputs[thread], count, 0,
+                     pairsOfPoints(shape));
+      fromDomain(outputs[thread], to, first, count, finish);
     }
   });
 }
@@ -182,8 +205,7 @@ void storeWeightGradient(const Convolution& shape, const std::vector<DomainBuffe
                     static_cast<int>((end - begin) * total.tileStride));
           }
         }
-        fromDomain({total.at(0, begin), total.pointStride, total.tileStride}, tiles, begin,
-                   end - begin, {});
+        fromDomain(fromTile(total, begin), tiles, begin, end - begin, {});
         WeightOrder::forward(shape).forEach(
             shape, begin, end, [&](int64_t from, int64_t to) { stored[to] = tiles.images[from]; });
       });
@@ -277,8 +299,10 @@ void convolveBackwardWeights(const Convolution& shape, const Tensor& input,
   const auto threads = static_cast<int>(std::min<int64_t>(threadsForTiles(shape, tiles), tiles));
   const Tiles ofInput = inputTiles(shape, input);
   const Tiles ofGradient = outputTiles(shape, outputGradient);
-  const auto inputs = oneForEach(threads, [&] { return blockBuffer(shape, shape.in.count); });
-  const auto gradients = oneForEach(threads, [&] { return blockBuffer(shape, shape.out.count); });
+  const auto inputs =
+      oneForEach(threads, [&] { return blockBuffer(shape, shape.in.count, block); });
+  const auto gradients =
+      oneForEach(threads, [&] { return blockBuffer(shape, shape.out.count, block); });
   const auto sums = oneForEach(threads, [&] { return filterBuffer(shape); });
   parallelFor(tiles, threads, [&](int thread, int64_t begin, int64_t end) {
     const Domain& x = inputs[thread];

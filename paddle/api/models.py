@@ -58,6 +58,18 @@ def _are_blocks(columns: Collection[Any]) -> bool:
     return len(arrays) == len(columns) and any(array.ndim > 1 for array in arrays)
 
 
+def _label(name: str) -> str:
+    return f"the array {name!r}" if name else "the array"
+
+
+def _numbers(name: str, values: Any) -> Any:
+    """An array that the engine can read where it lies."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise _core.Error(f"{_label(name)} holds {array.dtype}; expected numbers")
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+
+
 class Model:
     """A saved model that is ready to predict. Threads may share one; their calls take turns."""
 
@@ -92,14 +104,13 @@ class Model:
             return self._model.predict([path], "jsonl")
 
     def _predict_arrays(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
+        arrays = {name: _numbers(name, values) for name, values in arrays.items()}
+        if self._model.has_ports():
+            return self._model.predict_ports(arrays)
         with contextlib.ExitStack() as stack:
             inputs = []
-            for name, values in arrays.items():
-                label = f"the array {name!r}" if name else "the array"
-                array = np.asarray(values)
-                if array.dtype.kind not in "biuf":
-                    raise _core.Error(f"{label} holds {array.dtype}; expected numbers")
-                file, path = stack.enter_context(_file_in_memory(label))
+            for name, array in arrays.items():
+                file, path = stack.enter_context(_file_in_memory(_label(name)))
                 np.save(file, array)
                 file.flush()
                 inputs.append(f"{name}={path}" if name else path)

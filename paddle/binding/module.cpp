@@ -144,7 +144,9 @@ PYBIND11_MODULE(_core, module) {
     return std::ranges::count(known, type) > 0 &&
            layerTypes().get(type).bias != LayerType::Bias::Never;
   });
-  bindDrivers(module);
+  bindTraining(module);
+  bindPredicting(module);
+  bindMachine(module);
   bindProcessGroup(module);
   registerPythonProvider();
 }

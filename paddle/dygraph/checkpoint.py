@@ -9,7 +9,7 @@ import os
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -75,7 +75,7 @@ def _read(path: Path, keep_name_table: bool) -> _State:
                 "pickle.load(file, encoding='latin1') returns to the layer's set_dict"
             )
         try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            with np.lib.npyio.NpzFile(cast(Any, file), allow_pickle=False) as archive:
                 header = json.loads(archive["header"].item())
                 if (version := header["version"]) != _VERSION:
                     raise Error(f"{path} has format version {version}; expected {_VERSION}")

@@ -194,8 +194,8 @@ PortNetwork PortJob::lowerAgain(const StoredArrays& arrays) {
   return {use_, lowered.config, layers_, load};
 }
 
-std::vector<NamedArray> PortJob::run() {
-  const StoredArrays arrays = byPort(readArrays(use_.inputs()));
+std::vector<NamedArray> PortJob::run(StoredArrays given) {
+  const StoredArrays arrays = byPort(std::move(given));
   return networkFor(arrays).run(arrays);
 }
 

@@ -23,7 +23,7 @@ class PortJob {
   ~PortJob();
 
   /// The results for the inputs that `use` has now.
-  std::vector<NamedArray> run();
+  std::vector<NamedArray> run(StoredArrays given);
 
  private:
   StoredArrays byPort(StoredArrays arrays) const;

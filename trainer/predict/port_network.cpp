@@ -61,6 +61,9 @@ Tensor rowsOf(const LayerConfig& input, const StoredArray& array, int64_t begin,
   if (takesIds(input, array.shape())) return idsOf(array.type(), array.row(begin), count);
   const auto width = static_cast<int64_t>(input.size());
   require(width > 0 && count % width == 0, "its {} values do not make rows of {}", count, width);
+  if (array.type().isFloat32() && scaling == Scaling() && input.port().type() != PortConfig::BOOL) {
+    return Tensor::borrow(const_cast<std::byte*>(array.row(begin)), {count / width, width});
+  }
   Tensor rows = Tensor::empty(cpu(), {count / width, width});
   array.type().toFloats(array.row(begin), rows.host<float>(), scaling);
   if (input.port().type() == PortConfig::BOOL) {
@@ -157,7 +160,7 @@ bool PortNetwork::haveOneBatchSize(const StoredArrays& arrays) const {
 
 int64_t PortNetwork::batchSize() const {
   constexpr int64_t kMostSamples = 256;
-  constexpr uint64_t kMostValuesInLayer = 1 << 25;
+  constexpr uint64_t kMostValuesInLayer = 1 << 26;
   uint64_t widest = 1;
   for (const LayerConfig& layer : network_->config().layers()) {
     if (layer.type() != "data") widest = std::max(widest, layer.size());

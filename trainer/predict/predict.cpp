@@ -163,7 +163,7 @@ void predictArrays(const ModelUse& use, Predictor& predictor, int64_t batchSize,
 }
 
 void predictPorts(const ModelUse& use, const std::string& format) {
-  const std::vector<NamedArray> arrays = PortJob(use).run();
+  const std::vector<NamedArray> arrays = PortJob(use).run(readArrays(use.inputs()));
   require(format != "npy" || arrays.size() == 1,
           "there are {} outputs; expected an .npz file for them, or --layers to name one",
           arrays.size());

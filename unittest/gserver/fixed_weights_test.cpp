@@ -9,16 +9,16 @@ namespace {
 // Convolutions that are direct, by Winograd's method from some batch size on, grouped and shared.
 const char* const kNetwork = R"(
   layers { name: "x" type: "data" size: 432 height: 12 width: 12 }
-  layers { name: "stem" type: "conv" num_filters: 16 active_type: "brelu"
+  layers { name: "stem" type: "conv" num_filters: 48 active_type: "brelu"
            conv { filter_size: 3 padding: 1 } }
-  layers { name: "wide" type: "conv" num_filters: 16 bias: false param_attr { name: "twice" }
+  layers { name: "wide" type: "conv" num_filters: 48 bias: false param_attr { name: "twice" }
            conv { filter_size: 3 padding: 1 } }
   layers { name: "norm" type: "batch_norm" }
   layers { name: "sum" type: "addto" input: ["norm", "stem"] active_type: "brelu" }
-  layers { name: "again" type: "conv" num_filters: 16 active_type: "tanh"
+  layers { name: "again" type: "conv" num_filters: 48 active_type: "tanh"
            param_attr { name: "twice" } conv { filter_size: 3 padding: 1 } }
-  layers { name: "apart" type: "conv" num_filters: 16 active_type: "relu"
-           conv { filter_size: 3 stride: 2 groups: 16 } }
+  layers { name: "apart" type: "conv" num_filters: 48 active_type: "relu"
+           conv { filter_size: 3 stride: 2 groups: 48 } }
   layers { name: "scores" type: "fc" size: 21 }
   output_layer_names: ["sum", "scores"])";
 
