@@ -22,7 +22,7 @@ paddle_precompile(convert_test <gmock/gmock.h>)
 paddle_precompile(math_test <gmock/gmock.h>)
 paddle_precompile(parameter_test <gmock/gmock.h>)
 
-# scripts/fuzz.sh builds and runs these.
+# scripts/fuzz.py builds and runs these.
 foreach(target fuzz_files fuzz_server)
   add_executable(${target} fuzz/${target}.cpp)
   target_link_libraries(${target} PRIVATE paddle -fsanitize=fuzzer)

@@ -80,7 +80,7 @@ void read(const fs::path& file) {
        }},
       {".onnx", [](const fs::path& model) { convertModel(convert::readOnnx({model})); }},
       {".pt", [](const fs::path& model) {
-         convertModel(convert::readTorchScript({.model = model, .inputShapes = {{2, 3, 8, 8}}}));
+         convertModel(convert::readTorchScript({.model = model, .inputShapes = {{3, 4}}}));
        }}};
   const auto found = kReaders.find(file.extension());
   found == kReaders.end() ? readRecords(file) : found->second(file);
