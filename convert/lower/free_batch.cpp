@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "convert/graph/builder.h"
 #include "convert/graph/constants.h"
 #include "convert/graph/rewrites.h"
 #include "utils/error.h"
@@ -253,6 +254,65 @@ bool treatsOneAlike(const Graph& graph, const Graph& few, std::multiset<std::str
                             &ValueInfo::rank);
 }
 
+/// The conditions of a graph's branches, and the batch sizes at which one of them may turn.
+class Conditions {
+ public:
+  explicit Conditions(const Graph& graph) : graph_(graph) { collect(graph.body); }
+
+  /// Whether shapes decide them for every such batch as they do for a few samples.
+  bool holdForAnyBatch() const {
+    constexpr size_t kMostSizes = 64;
+    if (conditions_.empty()) return true;
+    const Outcomes ofFew = outcomesFor(dimsForBatch(graph_, kFew));
+    const auto agrees = [&](const std::vector<Lengths>& dims) {
+      try {
+        return outcomesFor(dims) == ofFew;
+      } catch (const Error&) {
+        return true;  // the source has no result for that batch
+      }
+    };
+    return sizes_.size() <= kMostSizes && agrees(graph_.exampleDims) &&
+           std::ranges::all_of(sizes_,
+                               [&](int64_t size) { return agrees(dimsForBatch(graph_, size)); });
+  }
+
+ private:
+  using Outcomes = std::vector<std::optional<int64_t>>;
+
+  void collect(const Block& block) {
+    for (const Node& node : block.nodes) {
+      for (const Block& inner : node.blocks) collect(inner);
+      if (node.op == "if") conditions_.push_back(node.inputs[0]);
+      const Value& result = node.outputs.front();
+      if (result->rank() > 0 || (result->type != DType::Bool && node.op != "modulo")) continue;
+      for (const Value& input : node.inputs) {
+        if (!input || input->type != DType::Int64) continue;
+        const int64_t bound = knownInteger(input).value_or(0);
+        if (bound > 0 && bound < kMany) sizes_.insert({bound, bound + 1});
+      }
+    }
+  }
+
+  Outcomes outcomesFor(const std::vector<Lengths>& dims) const {
+    Builder builder;
+    builder.unrollLoops();
+    std::map<Value, Value> known;
+    for (size_t i = 0; i < dims.size(); ++i) {
+      const Value& input = graph_.body.inputs[i];
+      known[input] = builder.input(input->name, input->type, dims[i], dims[i]);
+    }
+    for (const Node& node : graph_.body.nodes) builder.replay(node, known);
+    Outcomes outcomes;
+    outcomes.reserve(conditions_.size());
+    for (const Value& condition : conditions_) outcomes.push_back(knownInteger(known[condition]));
+    return outcomes;
+  }
+
+  const Graph& graph_;
+  Values conditions_;
+  std::set<int64_t> sizes_ = {1};
+};
+
 }  // namespace
 
 Graph withFreeBatch(const Graph& graph) {
@@ -260,6 +320,7 @@ Graph withFreeBatch(const Graph& graph) {
   Merger merger(kSome);
   Graph merged = merger.merge(few, specialize(graph, dimsForBatch(graph, kSome)));
   expectAlike(treatsOneAlike(graph, few, merger.readersOfSize()));
+  expectAlike(Conditions(graph).holdForAnyBatch());
   if (const std::optional<Graph> many = forBatchOf(kMany, graph)) Merger(kMany).merge(few, *many);
   return merged;
 }

@@ -281,6 +281,20 @@ TEST_F(Lower, AModelThatTellsBatchesApartIsForItsExample) {
   }
 }
 
+TEST_F(Lower, ABranchForOneBatchSizeIsNotMissed) {
+  for (const int64_t special : {1, 3, 4}) {
+    const Function function = [&](Builder& b, const Values& x) {
+      const auto times = [&](double factor) {
+        return Values{b.add("multiply", {x[0], b.number(factor)})};
+      };
+      return b.addIf(
+          b.add("equal", {b.length(x[0], 0), b.integer(special)}), [&] { return times(2); },
+          [&] { return times(3); })[0];
+    };
+    expectAsEvaluated({floats({4, 2})}, function, false);
+  }
+}
+
 TEST_F(Lower, PadsSoftmaxesAndTopK) {
   const auto expectOfLine = [](const Floats& line, const Function& function, const Floats& want) {
     const Tensor x = Tensor::of(line).reshaped({1, std::ssize(line), 1});
