@@ -57,6 +57,18 @@ std::string portsOf(const std::vector<LayerConfig>& layers) {
   return fmt::to_string(fmt::join(all, ", "));
 }
 
+/// Rows are written as floats.
+void requireExactAsFloats(const std::string& name, const Tensor& array) {
+  constexpr int64_t kLargestExact = int64_t{1} << 24;
+  if (array.type() != DType::Int64) return;
+  for (const int64_t id : array.host<int64_t>()) {
+    require(id >= -kLargestExact && id <= kLargestExact,
+            "the output '{}' holds {}, which rows of text would round; expected an .npz file as "
+            "the output",
+            name, id);
+  }
+}
+
 template <class T>
 void writeRow(const Tensor& array, int64_t row, ResultWriter& writer) {
   const std::span<T> values = array.host<T>().subspan(row * array.cols(), array.cols());
@@ -207,6 +219,7 @@ void writeRows(const std::vector<NamedArray>& arrays, const MakeWriter& makeWrit
             "the outputs '{}' {} and '{}' {} have no rows in common; expected an .npz file as the "
             "output, or --layers",
             first.name, first.values.shape().toString(), name, values.shape().toString());
+    requireExactAsFloats(name, values);
     const bool isNumber = values.cols() == 1;
     fields.push_back({name, isNumber ? Field::Kind::Number : Field::Kind::Vector, values.cols()});
   }

@@ -145,6 +145,13 @@ def test_arrays_that_do_not_fit(lookup, arrays, problem):
     assert not (lookup.folder / "out.npz").exists()
 
 
+def test_large_ids_are_not_rounded(paddle, m):
+    save(m, m.Neg(m.input("ids", ["n", 1], "int64"), outputs=["y"]))
+    convert(paddle)
+    assert predict(paddle, {"ids": [[2**24 + 1]]})["y"].item() == -(2**24 + 1)
+    assert "would round" in paddle.fail("predict", "--model=net.paddle", "in.npz")
+
+
 def test_an_npz_file_that_is_cut_short(classifier):
     path = classifier.folder / "in.npz"
     np.savez_compressed(path, image=drawn(1, 2, 4, 4))
