@@ -72,8 +72,22 @@ Term averagePool(Call& c, int axes) {
   attributes.set("counts_pads", int64_t{c.flag(5, true) || c.has(6)});
   const Term means = onImage(c, axes, "average_pool", {}, attributes);
   if (!c.has(6)) return means;
-  refuseUnless(!c.flag(4), "with both ceil_mode and divisor_override");
-  return means * (static_cast<double>(productOf(c.perAxis(1, axes))) / c.number(6));
+  const Lengths kernel = c.perAxis(1, axes);
+  const double factor = static_cast<double>(productOf(kernel)) / c.number(6);
+  if (!c.flag(4)) return means * factor;
+
+  // Zeros fill up the last windows, so that every mean is over a whole kernel.
+  const Lengths strides = attributes.integers("strides");
+  Lengths pads = attributes.integers("pads");
+  for (int i = 0; i < axes; ++i) {
+    const int64_t length = c.term(0).knownLength(i - axes);
+    refuseUnless(length != kFreeLength, "with ceil_mode and divisor_override on a free length");
+    const int64_t reach = (means.knownLength(i - axes) - 1) * strides[i] + kernel[i];
+    pads[axes + i] = std::max<int64_t>(0, reach - pads[i] - length);
+  }
+  attributes.set("pads", pads);
+  attributes.set("ceil", int64_t{0});
+  return onImage(c, axes, "average_pool", {}, attributes) * factor;
 }
 
 Term adaptivePool(Call& c, int axes, const char* op) {

@@ -146,6 +146,12 @@ def test_what_constants_decide_leaves_no_layer(paddle):
     assert_predicts(paddle, {"x": x}, x.reshape(3, 2, 2, 6, 1).mean(3, keepdims=True)[..., 0])
 
 
+def test_a_divisor_holds_for_a_window_that_overhangs(paddle):
+    body = "return torch.avg_pool2d(x, [1, 2], [1, 2], [0, 0], True, True, 4)"
+    convert(paddle, archive(body), "1x1x1x5")
+    assert_predicts(paddle, {"x": [[[[1, 2, 3, 4, 5]]]]}, [[[[0.75, 1.75, 1.25]]]])
+
+
 def test_a_branch_on_data_merges_tensors_numbers_and_early_exits(paddle):
     body = """
         nothing = uninitialized(Tensor)
