@@ -100,6 +100,21 @@ Object withoutPlaces(Call& c, const Term& maxima) {
   return c.memory.heap.tuple({c.tensor(maxima), Broken{"the indices that a max pool returns"}});
 }
 
+/// For a small result, PyTorch's 2-D `nearest` ignores the scale of an axis that keeps or doubles
+/// its length.
+void snapScales(const Term& x, const Terms& lengths, std::vector<double>& scales) {
+  constexpr int64_t kMostHeightAndWidth = 128;
+  if (lengths.size() != 2 || scales.size() != 2) return;
+  const Lengths after = {knownInteger(lengths[0].value()).value_or(0),
+                         knownInteger(lengths[1].value()).value_or(0)};
+  if (std::ranges::min(after) <= 0 || after[0] > kMostHeightAndWidth - after[1]) return;
+  for (int axis = 0; axis < 2; ++axis) {
+    const int64_t before = x.knownLength(axis + 2);
+    if (after[axis] == before) scales[axis] = 1;
+    if (after[axis] == 2 * before) scales[axis] = 2;
+  }
+}
+
 /// The arguments are x, the lengths, for all but `nearest` whether corners align, and the scales: a
 /// list, or one number for each axis.
 Term resize(Call& c, int axes, const std::string& mode, bool isExact = false) {
@@ -122,6 +137,7 @@ Term resize(Call& c, int axes, const std::string& mode, bool isExact = false) {
     areRatios = areRatios && after == before * scale;
     scales.push_back(scale);
   }
+  if (isNearest && !isExact) snapScales(x, lengths, scales);
   Attributes attributes = {{"mode", mode},
                            {"coordinates", alignsCorners ? "align_corners" : "half_pixel"}};
   if (isNearest) attributes.set("rounding", isExact ? "round_prefer_ceil" : "floor");

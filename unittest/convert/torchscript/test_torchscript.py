@@ -152,6 +152,13 @@ def test_a_divisor_holds_for_a_window_that_overhangs(paddle):
     assert_predicts(paddle, {"x": [[[[1, 2, 3, 4, 5]]]]}, [[[[0.75, 1.75, 1.25]]]])
 
 
+def test_nearest_ignores_the_scale_of_a_small_axis_that_stays_or_doubles(paddle):
+    body = "return torch.upsample_nearest2d(x, None, [1.2, 2.3])"
+    convert(paddle, archive(body), "1x1x3x3")
+    x = drawn(2, 1, 3, 3)
+    assert_predicts(paddle, {"x": x}, x.repeat(2, axis=3))
+
+
 def test_a_branch_on_data_merges_tensors_numbers_and_early_exits(paddle):
     body = """
         nothing = uninitialized(Tensor)
