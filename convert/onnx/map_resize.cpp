@@ -140,6 +140,16 @@ Value resized(Operation& op, Value x, const Method& method, const Stretches& str
   return withLengths(op, "resize", x, lengths, attributes);
 }
 
+/// The simple fraction that a float stands for. Its last digits decide some nearest pixels.
+double intendedScale(double stored) {
+  constexpr int kLargestDenominator = 100;
+  for (int denominator = 1; denominator <= kLargestDenominator; ++denominator) {
+    const double fraction = std::round(stored * denominator) / denominator;
+    if (static_cast<float>(fraction) == static_cast<float>(stored)) return fraction;
+  }
+  return stored;
+}
+
 Stretches byScales(Operation& op, const Value& x, const Lengths& axes,
                    const std::vector<double>& scales) {
   require(scales.size() == axes.size(), "it has {} scales for {} axes", scales.size(), axes.size());
@@ -154,7 +164,7 @@ Stretches byScales(Operation& op, const Value& x, const Lengths& axes,
     } else {
       length = castTo(op, scaled(op, castTo(op, length, DType::Float32), scales[i]), DType::Int64);
     }
-    stretches[axes[i]] = {length, scales[i]};
+    stretches[axes[i]] = {length, intendedScale(scales[i])};
   }
   return stretches;
 }

@@ -183,6 +183,12 @@ def test_resize(m):
     m.check(expected, x=a)
 
 
+def test_a_scale_is_the_fraction_that_its_float_stands_for(m):
+    x, a = m.input("x", ["n", 1, 50]), m.draw(1, 1, 50)
+    rules = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    m.check({m.Resize(x, "", [1.0, 1.0, 1.1], **rules): a[..., np.arange(55) * 10 // 11]}, x=a)
+
+
 def lstm_step(x, h, c, r, b):
     i, o, f, g = np.split(x + r @ h + b, 4)
     c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
