@@ -72,8 +72,22 @@ Term averagePool(Call& c, int axes) {
   attributes.set("counts_pads", int64_t{c.flag(5, true) || c.has(6)});
   const Term means = onImage(c, axes, "average_pool", {}, attributes);
   if (!c.has(6)) return means;
-  refuseUnless(!c.flag(4), "with both ceil_mode and divisor_override");
-  return means * (static_cast<double>(productOf(c.perAxis(1, axes))) / c.number(6));
+  const Lengths kernel = c.perAxis(1, axes);
+  const double factor = static_cast<double>(productOf(kernel)) / c.number(6);
+  if (!c.flag(4)) return means * factor;
+
+  // Zeros fill up the last windows, so that every mean is over a whole kernel.
+  const Lengths strides = attributes.integers("strides");
+  Lengths pads = attributes.integers("pads");
+  for (int i = 0; i < axes; ++i) {
+    const int64_t length = c.term(0).knownLength(i - axes);
+    refuseUnless(length != kFreeLength, "with ceil_mode and divisor_override on a free length");
+    const int64_t reach = (means.knownLength(i - axes) - 1) * strides[i] + kernel[i];
+    pads[axes + i] = std::max<int64_t>(0, reach - pads[i] - length);
+  }
+  attributes.set("pads", pads);
+  attributes.set("ceil", int64_t{0});
+  return onImage(c, axes, "average_pool", {}, attributes) * factor;
 }
 
 Term adaptivePool(Call& c, int axes, const char* op) {
@@ -84,6 +98,21 @@ Term adaptivePool(Call& c, int axes, const char* op) {
 
 Object withoutPlaces(Call& c, const Term& maxima) {
   return c.memory.heap.tuple({c.tensor(maxima), Broken{"the indices that a max pool returns"}});
+}
+
+/// For a small result, PyTorch's 2-D `nearest` ignores the scale of an axis that keeps or doubles
+/// its length.
+void snapScales(const Term& x, const Terms& lengths, std::vector<double>& scales) {
+  constexpr int64_t kMostHeightAndWidth = 128;
+  if (lengths.size() != 2 || scales.size() != 2) return;
+  const Lengths after = {knownInteger(lengths[0].value()).value_or(0),
+                         knownInteger(lengths[1].value()).value_or(0)};
+  if (std::ranges::min(after) <= 0 || after[0] > kMostHeightAndWidth - after[1]) return;
+  for (int axis = 0; axis < 2; ++axis) {
+    const int64_t before = x.knownLength(axis + 2);
+    if (after[axis] == before) scales[axis] = 1;
+    if (after[axis] == 2 * before) scales[axis] = 2;
+  }
 }
 
 /// The arguments are x, the lengths, for all but `nearest` whether corners align, and the scales: a
@@ -108,6 +137,7 @@ Term resize(Call& c, int axes, const std::string& mode, bool isExact = false) {
     areRatios = areRatios && after == before * scale;
     scales.push_back(scale);
   }
+  if (isNearest && !isExact) snapScales(x, lengths, scales);
   Attributes attributes = {{"mode", mode},
                            {"coordinates", alignsCorners ? "align_corners" : "half_pixel"}};
   if (isNearest) attributes.set("rounding", isExact ? "round_prefer_ceil" : "floor");
