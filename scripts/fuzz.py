@@ -18,8 +18,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build-fuzz"
 WRITTEN = BUILD / "written"
-# Files' extensions, and the requests to a server.
-TARGETS = "csv jsonl svm vw conll txt npy pbtxt paddle prototxt caffemodel onnx pt server".split()
+DATA_FILES = ["csv", "jsonl", "svm", "vw", "conll", "txt", "npy"]
+MODEL_FILES = ["pbtxt", "paddle", "prototxt", "caffemodel", "onnx", "pt"]
+TARGETS = [*DATA_FILES, *MODEL_FILES, "server"]
 LARGEST_SEED = 32 << 10
 
 

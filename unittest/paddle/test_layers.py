@@ -58,7 +58,7 @@ def test_every_activation_is_known_to_the_engine(config):
         for name in sorted(set(activations.__all__) - {"BaseActivation"}):
             outputs(fc_layer(x, 1, act=globals()[name](), name=name))
     """)
-    assert len({layer.get("active_type", "") for layer in dump.layers.values()}) == 18
+    assert len({layer.get("active_type", "") for layer in dump.layers.values()}) == 23
 
 
 def test_outputs_finds_the_inputs_depth_first(config):
