@@ -10,4 +10,7 @@ namespace paddle {
 void writeAtomically(const std::filesystem::path& path,
                      const std::function<void(const std::filesystem::path& staging)>& write);
 
+/// Removes the hidden files that writers who were killed have left in a folder.
+void removeAbandonedFiles(const std::filesystem::path& folder);
+
 }  // namespace paddle

@@ -6,6 +6,8 @@
 
 #include <array>
 #include <cerrno>
+#include <charconv>
+#include <csignal>
 #include <system_error>
 
 #include "utils/atomic_write.h"
@@ -18,6 +20,8 @@ namespace {
 [[noreturn]] void failOn(const char* verb, const fs::path& path, int code = errno) {
   fail("cannot {} {}: {}", verb, path.string(), std::generic_category().message(code));
 }
+
+std::string stagingName(int writer) { return fmt::format(".paddle-{}.partial", writer); }
 
 void syncFolder(const fs::path& folder) {
   const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -101,7 +105,7 @@ void writeAtomically(const fs::path& path, const std::function<void(const fs::pa
   require(!fs::exists(path) || fs::is_regular_file(path), "cannot replace {}: it is no plain file",
           path.string());
   const fs::path target = fs::weakly_canonical(fs::absolute(path));  // a link stays a link
-  const fs::path staging = target.parent_path() / fmt::format(".paddle-{}.partial", gettid());
+  const fs::path staging = target.parent_path() / stagingName(gettid());
   try {
     inContext(path.string(), [&] { write(staging); });
     if (std::rename(staging.c_str(), target.c_str()) != 0) failOn("create", path);
@@ -110,6 +114,15 @@ void writeAtomically(const fs::path& path, const std::function<void(const fs::pa
     throw;
   }
   syncFolder(target.parent_path());
+}
+
+void removeAbandonedFiles(const fs::path& folder) {
+  for (const fs::path& file : fs::directory_iterator(folder)) {
+    const std::string name = file.filename();
+    int writer = 0;
+    std::from_chars(name.data() + name.find('-') + 1, name.data() + name.size(), writer);
+    if (name == stagingName(writer) && kill(writer, 0) != 0 && errno == ESRCH) fs::remove(file);
+  }
 }
 
 StagedFolder::StagedFolder(fs::path destination)

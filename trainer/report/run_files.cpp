@@ -82,6 +82,7 @@ std::optional<Moment> RunFiles::open(const Moment& start, bool continues) {
     }
   });
   attempt([&] { removeEventsAndPage(folder_); });
+  attempt([&] { removeAbandonedFiles(folder_); });
   events_ = folder_ / fmt::format("{}{:.0f}{}", kEventsPrefix, start.time, kEventsSuffix);
   attempt([&] { append(events_, events); });
   if (kept.empty()) return std::nullopt;

@@ -76,6 +76,7 @@ def test_a_run_that_fills_the_disk_says_so_and_resumes(project, whole, free_kib)
         set -e
         mkdir disk && mount -t tmpfs -o size=4m none disk
         {train} --num_passes=3 2>/dev/null
+        rm disk/run/report.html  # or the next run would make room by removing it
         mount -o remount,size=$(($(du -sk disk | cut -f1) + {free_kib}))k disk
         if {train} 2>full.log; then exit 3; fi
         mount -o remount,size=4m disk

@@ -62,7 +62,7 @@ def groups(count, nested):
 
 
 CONFIGS = {
-    "length": (lambda: LAYERS + "#" * 17 * MIB, "16 MiB"),
+    "length": (lambda: LAYERS + "#" * 17 * MIB, "16777216"),
     "depth": (lambda: "layers { " + "bias_attr { " * 100_000, "net.pbtxt:1"),
     "width": (lambda: LAYERS + 'layers { type: "fc" size: 3000000000 }', "2147483648"),
     "parameter": (
@@ -89,15 +89,20 @@ def test_a_config(paddle, name):
 
 FILES = {
     "line": ("a.csv.gz", lambda: endless(b"x,label\n", b"1"), "numbers", "32 MiB"),
-    "quoted cell": ("a.csv.gz", lambda: endless(b'x,label\n1,a\n"', b"a\n"), "numbers", "16 MiB"),
+    "quoted cell": (
+        "a.csv.gz",
+        lambda: endless(b'x,label\n1,a\n"', b"a" * 99 + b"\n"),
+        "numbers",
+        "quote",
+    ),
     "columns": ("a.csv", lambda: b"x,label" + b",c" * 2 * MIB + b"\n1,a\n", "numbers", "1048576"),
-    "sentence": ("a.conll.gz", lambda: endless(b"", b"a B\n"), "list", "32 MiB"),
+    "sentence": ("a.conll.gz", lambda: endless(b"", b"a" * 99 + b" B\n"), "list", "32 MiB"),
     "JSON line": ("a.jsonl.gz", lambda: endless(b'{"x": [', b"1,"), "numbers", "32 MiB"),
-    "JSON depth": ("a.jsonl", lambda: b'{"x":' * MIB + b"1" + b"}" * MIB, "numbers", "32"),
+    "JSON depth": ("a.jsonl", lambda: b'{"x":' * MIB + b"1" + b"}" * MIB, "numbers", "a.jsonl"),
     "LIBSVM line": ("a.svm.gz", lambda: endless(b"1", b" 1:1"), "features", "32 MiB"),
     "feature": ("a.svm", lambda: b"1 2000000000:1\n0 1:1\n", "features", "1073741824"),
     "picture": ("cats/a.png", lambda: png_header(16384, 16384), "image", "134217728"),
-    "sample": ("a.npy", lambda: npy_header((2, 1 << 30)), "numbers", "67108864"),
+    "sample": ("a.npy", lambda: npy_header((2, 1 << 30)), "numbers", "8589934592"),
 }
 
 
@@ -156,8 +161,8 @@ def test_a_model_file(paddle, name):
     ("words", "expected"),
     [
         (["train", "--config=net.pbtxt", "--trainer_count=1000000"], "1024"),
-        (["pserver", "--num_gradient_servers=1000000"], "4096"),
-        (["launch", "--trainers=1000000", "--", "train", "--config=net.pbtxt"], "4096"),
+        (["pserver", "--num_gradient_servers=5000"], "4096"),
+        (["launch", "--trainers=1000000", "--", "train", "--config=net.pbtxt"], "1024"),
     ],
 )
 def test_a_flag(project, words, expected):

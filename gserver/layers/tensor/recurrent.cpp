@@ -80,12 +80,13 @@ class PaddedRecurrence final : public TensorLayer<PaddedMemo> {
     const int lanes = laneUseOf(*cell_, 1, batch, offsets.back(), device).lanesEach;
     const Shape row{1, cell_->width()};
     const Shape matrix{cell_->units(), cell_->width()};
+    SweepMemo memo{cell_,
+                   Schedule(Ragged(offsets), isReversed_, lanes, device, Schedule::Rows::Padded)};
+    memo.operands.input.value = readAs({steps * batch, cell_->width()}, call, 0);
+    memo.operands.weight = readAs(matrix, call, 1);
+    memo.operands.bias = bias_ ? readAs(row, call, *bias_) : Tensor::zeros(device, row);
     ForwardSweep sweep(
-        {cell_,
-         Schedule(Ragged(offsets), isReversed_, lanes, device, Schedule::Rows::Padded),
-         {.input = {readAs({steps * batch, cell_->width()}, call, 0)},
-          .weight = readAs(matrix, call, 1),
-          .bias = bias_ ? readAs(row, call, *bias_) : Tensor::zeros(device, row)}},
+        std::move(memo),
         {firstState(call, h_, batch), hasCell_ ? firstState(call, c_, batch) : Tensor()},
         call.expectsBackward);
     sweep.prepare();
