@@ -16,7 +16,7 @@ std::string bytesOfWords(const Words& words) {
 
 Words wordsIn(std::string_view bytes) {
   Words words(bytes.size() / sizeof(uint32_t));
-  std::copy_n(bytes.data(), words.size() * sizeof(uint32_t), reinterpret_cast<char*>(words.data()));
+  bytes.copy(reinterpret_cast<char*>(words.data()), words.size() * sizeof(uint32_t));
   return words;
 }
 

@@ -81,6 +81,7 @@ Lines classAttributes(const Graph& graph) {
   lines.add("output_names = " + listOfTexts(graph.outputNames));
   if (graph.losses.empty()) return lines;
   std::vector<std::string> weights;
+  weights.reserve(graph.outputNames.size());
   for (const std::string& name : graph.outputNames) {
     weights.push_back(floatLiteral(graph.losses.contains(name) ? graph.losses.at(name) : 0).text);
   }

@@ -76,10 +76,10 @@ Code literalOf(const Tensor& values, const Lengths& dims) {
       items.push_back(values.type() == DType::Bool ? truth : std::to_string(value));
     }
   }
-  for (auto length = dims.rbegin(); length != dims.rend(); ++length) {
+  for (const int64_t length : std::views::reverse(dims)) {
     std::vector<std::string> rows;
-    for (auto row = items.begin(); row != items.end(); row += *length) {
-      rows.push_back(listOf(std::vector(row, row + *length)));
+    for (auto row = items.begin(); row != items.end(); row += length) {
+      rows.push_back(listOf(std::vector(row, row + length)));
     }
     items = std::move(rows);
   }

@@ -26,7 +26,7 @@ std::string attributesOf(const Value& value) {
 std::optional<Lengths> evenPads(const Attributes& attributes) {
   if (attributes.has("same")) return {};
   const Lengths pads = attributes.integers("pads");
-  const Lengths befores(pads.begin(), pads.begin() + std::ssize(pads) / 2);
+  Lengths befores(pads.begin(), pads.begin() + std::ssize(pads) / 2);
   if (!std::equal(befores.rbegin(), befores.rend(), pads.rbegin())) return {};
   return befores;
 }

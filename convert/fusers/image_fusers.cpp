@@ -53,7 +53,7 @@ std::optional<Node> globalPool(Match& match) {
   if (axes.front() != kFirstSpatial || std::ssize(axes) != match[x]->rank() - kFirstSpatial) {
     return {};
   }
-  const Node pool = adaptivePool(root, match[x], Lengths(axes.size(), 1));
+  Node pool = adaptivePool(root, match[x], Lengths(axes.size(), 1));
   if (root.attributes.flag("keep")) return pool;
   return Node{"flatten", {match.add(pool.op, pool.inputs)}, {{"first", 1}}};
 }

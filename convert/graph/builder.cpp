@@ -160,7 +160,7 @@ Values Builder::State::addChecked(const Operator& op, const Call& call) {
 
   const Tensor values = evaluated(op, call);
   if (values && !staysFilled(call, values)) return {builder.constant(values)};
-  const Values elements = values ? Values() : followed(op, call);
+  Values elements = values ? Values() : followed(op, call);
   if (!elements.empty() && call.results.front().dims.empty()) return elements;
   if (!elements.empty() && std::ranges::all_of(elements, &ValueInfo::isConstant)) {
     const Tensor all = builder.add("stack", elements)->data;

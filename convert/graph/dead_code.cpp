@@ -63,6 +63,7 @@ class Liveness {
     const bool isLoop = node.op == "loop";
     const size_t carried = isLoop ? node.inputs.size() - 2 : 0;
     std::vector<bool> stays;
+    stays.reserve(node.outputs.size());
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       stays.push_back(isLive(i < carried ? node.blocks[0].inputs[i + 1] : node.outputs[i]));
     }

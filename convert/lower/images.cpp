@@ -300,8 +300,8 @@ Place lowerPool(Draft& draft, const Node& node) {
   }
   const bool countsPads = !isMax && hasPads && node.attributes.flag("counts_pads");
   const bool isDilated = !windows.holdsForAll([](const Slide& s) { return s.dilation == 1; });
-  const Place y = isDilated ? poolOfTaps(draft, x, windows, isMax)
-                            : poolOfWindows(draft, x, windows, isMax, countsPads);
+  Place y = isDilated ? poolOfTaps(draft, x, windows, isMax)
+                      : poolOfWindows(draft, x, windows, isMax, countsPads);
   if (isMax || !(isDilated || countsPads)) return y;
   return averaged(draft, y, windows, isDilated, countsPads);
 }

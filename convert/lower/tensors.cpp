@@ -28,7 +28,7 @@ Place lowerLength(Draft& draft, const Node& node) {
 }
 
 Place lowerExpand(Draft& draft, const Node& node) {
-  const Place x = draft[node.inputs[0]];
+  Place x = draft[node.inputs[0]];
   const Lengths& dims = outputDims(node);
   if (x.dims == dims) return x;
   require(std::ranges::count(dims, kFreeLength) == std::ranges::count(x.dims, kFreeLength),
@@ -41,7 +41,7 @@ Place lowerExpandLike(Draft& draft, const Node& node) {
 }
 
 Place lowerTranspose(Draft& draft, const Node& node) {
-  const Place x = draft[node.inputs[0]];
+  Place x = draft[node.inputs[0]];
   const Lengths axes = node.attributes.integers("axes");
   Lengths moved = axes;
   std::erase_if(moved, [&](int64_t axis) { return x.dims[axis] == 1; });

@@ -140,12 +140,12 @@ struct Survey::Walk {
         if (attribute.has_g()) visit(attribute.g());
       }
     }
-    for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-      const bool givesSetting = node->output_size() == 1 && survey.isSetting(node->output(0));
-      for (int i = firstSetting(*node, givesSetting); i < node->input_size(); ++i) {
-        survey.settings_.insert(node->input(i));
+    for (const auto& node : std::views::reverse(nodes)) {
+      const bool givesSetting = node.output_size() == 1 && survey.isSetting(node.output(0));
+      for (int i = firstSetting(node, givesSetting); i < node.input_size(); ++i) {
+        survey.settings_.insert(node.input(i));
       }
-      noteRecurrentWeights(*node);
+      noteRecurrentWeights(node);
     }
   }
 

@@ -74,7 +74,7 @@ struct Payload {
       } else {
         value = static_cast<Packed>(field[static_cast<int>(i)]);
       }
-      values[i] = static_cast<Wide>(widen(value));
+      values[i] = static_cast<Wide>(widen(value));  // NOLINT(bugprone-signed-char-misuse)
     }
     return tensor;
   }

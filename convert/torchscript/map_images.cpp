@@ -70,7 +70,7 @@ Term averagePool(Call& c, int axes) {
   Attributes attributes = windowsOf(c, axes);
   attributes.set("ceil", c.integer(4, 0));
   attributes.set("counts_pads", int64_t{c.flag(5, true) || c.has(6)});
-  const Term means = onImage(c, axes, "average_pool", {}, attributes);
+  Term means = onImage(c, axes, "average_pool", {}, attributes);
   if (!c.has(6)) return means;
   const Lengths kernel = c.perAxis(1, axes);
   const double factor = static_cast<double>(productOf(kernel)) / c.number(6);

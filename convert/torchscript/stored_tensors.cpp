@@ -22,7 +22,7 @@ T load(const char* bytes) {
 
 template <class From, class To>
 void widen(const char* from, void* to) {
-  *static_cast<To*>(to) = static_cast<To>(load<From>(from));
+  *static_cast<To*>(to) = static_cast<To>(load<From>(from));  // NOLINT(bugprone-signed-char-misuse)
 }
 
 void widenHalf(const char* from, void* to) {

@@ -72,7 +72,8 @@ void expectOneValue(const TensorForm& form, std::optional<int> input, std::strin
 }
 
 /// The end of a shape rule. The outputs after the first are named by their numbers.
-void describeOutputs(TensorForm form, const std::vector<ValueShape>& outputs, Inference& layer) {
+void describeOutputs(const TensorForm& form, const std::vector<ValueShape>& outputs,
+                     Inference& layer) {
   form.describe(layer);
   layer.output = outputs.front();
   if (layer.output.kind != Kind::Dense && layer.config.size() > 0) {

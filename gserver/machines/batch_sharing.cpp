@@ -33,7 +33,7 @@ using Shares = std::shared_ptr<std::vector<Share>>;
 int64_t rowCount(const Argument& argument) { return argument.isEmpty() ? 0 : argument.rows(); }
 
 Argument joined(Arguments parts, Device& device) {
-  const Argument first = parts.front();
+  Argument first = parts.front();
   std::erase_if(parts, [](const Argument& part) { return part.isEmpty() || part.samples() == 0; });
   if (parts.empty()) return first;
   for (Argument& part : parts) {
@@ -64,6 +64,7 @@ class SharedBatch final : public LayerWith<Shares> {
     replicas_->refresh();
     auto shares = std::make_shared<std::vector<Share>>(devices_.size());
     std::vector<Arguments> inputs;
+    inputs.reserve(devices_.size());
     for (size_t n = 0; n < devices_.size(); ++n) inputs.push_back(deal(call, n, (*shares)[n]));
     onEachDevice(*shares, [&](int n, Share& share) {
       for (Argument& input : inputs[n]) input = upload(input, *devices_[n]);
@@ -247,6 +248,7 @@ void shareBatches(Graph& graph, const std::vector<Device*>& devices) {
     return warnOnce("only the first GPU is used: every output comes before a table, or from one");
   }
   std::vector<Parameter*> parameters;
+  parameters.reserve(block.inputs.size());
   for (const ValueId input : block.inputs) parameters.push_back(graph.values[input].parameter);
   std::vector<Parameter*> originals = parameters;
   std::erase(originals, nullptr);

@@ -301,7 +301,8 @@ TEST(CaffeShapesFolder, HasOnlyShapesThatMatch) {
     std::ifstream table(entry.path() / "shapes.tsv");
     for (std::string kind, name, shape; table >> kind >> name >> shape;) {
       if (kind == "kind") continue;
-      EXPECT_EQ(fmt::format("{}", fmt::join(found[kind + " " + name], ",")), shape) << name;
+      EXPECT_EQ(fmt::format("{}", fmt::join(found[fmt::format("{} {}", kind, name)], ",")), shape)
+          << name;
       ++count;
     }
   }

@@ -29,7 +29,7 @@ Names operatorsOf(const Graph& graph) {
 }
 
 Tensor drawn(const Lengths& dims, float least, float most) {
-  static std::mt19937 random(5);
+  static std::mt19937 random(5);  // NOLINT(bugprone-random-generator-seed): runs are to repeat
   Floats all(productOf(dims));
   for (float& one : all) one = std::uniform_real_distribution(least, most)(random);
   return Tensor::of(all).reshaped(Shape(dims));
@@ -56,6 +56,7 @@ struct Term {
   Term(int number) : Term(static_cast<double>(number)) {}
   Value value;
 };
+using T = const Term&;
 
 Term applied(const std::string& op, const std::vector<Term>& terms, const Attributes& given = {}) {
   Values inputs;
@@ -321,7 +322,7 @@ TEST_F(Fusers, ACheckOfTheSizeAroundAResizeGoes) {
 
 TEST_F(Fusers, ACheckAgainstAnotherImageGoes) {
   expectFused({"max_pool", "length", "length", "resize"}, [](const Term& x) {
-    const Term small = applied("max_pool", {x}, {{"kernel", Lengths{2, 2}}});
+    Term small = applied("max_pool", {x}, {{"kernel", Lengths{2, 2}}});
     const auto agree = [&](int axis) {
       return applied("equal", {lengthOf(x, axis), lengthOf(small, axis)});
     };
@@ -397,7 +398,7 @@ TEST_F(Fusers, APatternMayHoldALoop) {
 
 TEST_F(Fusers, ALongChainIsFusedThroughout) {
   constexpr int kCount = 5000;
-  const Graph chain = graphOf([](Term x) {
+  const Graph chain = graphOf([](T x) {
     for (int i = 0; i < kCount; ++i) x = x * applied("sigmoid", {x});
     return x;
   });

@@ -359,7 +359,7 @@ TEST_F(GraphBuilder, AGraphOfVersion1Loads) {
 TEST_F(GraphBuilder, ADamagedGraphIsAnErrorOrAGraph) {
   const std::string bytes = storeGraph(everything());
   EXPECT_THAT([&] { loadGraph(bytes + "\x08\x02"); }, failsWith("its version is 2"));
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs are to repeat
   int refused = 0;
   for (int round = 0; round < 3000; ++round) {
     std::string damaged = bytes;

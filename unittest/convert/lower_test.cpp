@@ -44,7 +44,7 @@ class Lower : public ::testing::Test {
   }
 
  private:
-  std::mt19937 random_{11};
+  std::mt19937 random_{11};  // NOLINT(bugprone-random-generator-seed): runs are to repeat
 };
 
 /// Each input has a free first axis.

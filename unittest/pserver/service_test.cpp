@@ -70,7 +70,7 @@ TEST(SynchronousJob, AppliesARequestOnceHoweverOftenItComes) {
   TestServers servers(2, 2);
   tap(servers,
       [isRetry = false](pserver::Line& real, const Request& request, Reply& reply) mutable {
-        const TappedLine::Result result = real.exchange(request, reply);
+        TappedLine::Result result = real.exchange(request, reply);
         if (!request.has_sequence() || std::exchange(isRetry, !isRetry)) return result;
         reply.Clear();
         return TappedLine::Result(pserver::LineFault{"the reply was lost"});

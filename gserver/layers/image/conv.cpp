@@ -38,11 +38,11 @@ ValueId lowerConv(const Inference& layer, Lowering& graph) {
 }
 
 template <ConvKind kKind>
-bool registerConv(const char* name, std::vector<std::string> aliases, const char* help) {
+bool registerConv(const char* name, const std::vector<std::string>& aliases, const char* help) {
   return registerLayer({
       .name = name,
       .help = help,
-      .aliases = std::move(aliases),
+      .aliases = aliases,
       .mostInputs = kAnyNumber,
       .fields = {"conv_conf", "num_filters", "shared_biases"},
       .bias = LayerType::Bias::ByDefault,

@@ -77,6 +77,7 @@ class Broadcasting final : public TensorLayer<BroadcastMemo> {
   BroadcastMemo forward(Forward& call) const override {
     const std::vector<Tensor> given = operandsOf(call);
     std::vector<Lengths> lengths;
+    lengths.reserve(given.size());
     BroadcastMemo memo;
     for (const Tensor& operand : given) {
       lengths.push_back(lengthsOf(memo.shapes.emplace_back(operand.shape())));

@@ -177,6 +177,7 @@ class Concatenation final : public TensorLayer<std::vector<Shape>> {
   std::vector<Shape> forward(Forward& call) const override {
     std::vector<Tensor> parts;
     std::vector<Lengths> lengths;
+    lengths.reserve(call.operands.size());
     for (int i = 0; i < std::ssize(call.operands); ++i) {
       lengths.push_back(lengthsOf(parts.emplace_back(form_.read(call, i)).shape()));
     }

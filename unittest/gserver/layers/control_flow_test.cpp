@@ -138,9 +138,10 @@ void addRecurrentCases(std::vector<LayerCase>& cases) {
     cases.push_back({name, start + namedLayer("r", "tensor_recurrent", needed)});
     cases.push_back({name + "_of_lengths", start + namedLayer("r", "tensor_recurrent", all) +
                                                show({"r", "r:h"}) + (isLstm ? show({"r:c"}) : "")});
-    cases.push_back(
-        {name + "_reversed",
-         start + namedLayer("r", "tensor_recurrent", all + "reversed: true") + show({"r:h"})});
+    cases.push_back({name + "_reversed",
+                     start +
+                         namedLayer("r", "tensor_recurrent", fmt::format("{}reversed: true", all)) +
+                         show({"r:h"})});
   }
 }
 

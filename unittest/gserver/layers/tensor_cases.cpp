@@ -105,11 +105,13 @@ std::vector<LayerCase> tensorCases() {
   for (const char* name : {"negative", "softplus", "sin", "cos"}) {
     cases.push_back({fmt::format("tensor_{}", name), ab + function(name, a)});
   }
+  const std::string one = named("one", a + b);
+  const std::string two = named("two", c + a);
   for (const char* name :
        {"add", "subtract", "multiply", "maximum", "minimum", "leaky_relu", "elu"}) {
-    cases.push_back({fmt::format("tensor_{}", name), abc + function(name, named("one", a + b)) +
-                                                         function(name, named("two", c + a)) +
-                                                         outputs});
+    cases.push_back(
+        {fmt::format("tensor_{}", name),
+         fmt::format("{}{}{}{}", abc, function(name, one), function(name, two), outputs)});
   }
   return cases;
 }
