@@ -35,9 +35,8 @@ def residual_blocks(count: int) -> str:
     text = MEAN + 'layers { name: "sum0" type: "fc" size: 16 }'
     for i in range(count):
         text += f"""
-          layers {{ name: "fc{i}" type: "fc" size: 16 }}
-          layers {{ name: "norm{i}" type: "batch_norm" }}
-          layers {{ name: "sum{i + 1}" type: "addto" input: ["norm{i}", "sum{i}"]
+          layers {{ name: "fc{i}" type: "fc" size: 16 param_attr {{ initial_std: 0.001 }} }}
+          layers {{ name: "sum{i + 1}" type: "addto" input: ["fc{i}", "sum{i}"]
                     active_type: "tanh" }}"""
     return text
 

@@ -46,7 +46,9 @@ def main(binaries: Path, folder: Path) -> None:
     print(f"first batch: median {1000 * statistics.median(times):.1f} ms")
     print("one row: ", end="", flush=True)
     subprocess.run(
-        [binaries / "latency_benchmark", folder / "out/pass-00000", str(WIDTH)], check=True
+        [binaries / "latency_benchmark", folder / "out/pass-00000", str(WIDTH)],
+        cwd=folder,
+        check=True,
     )
 
 
