@@ -122,7 +122,8 @@ void multiplySmall(const SmallProduct& given) {
 }
 
 HWY_INLINE void transposeFourByFour(const float* from, int64_t stride, float* panel) {
-  using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
+  // In this place both compilers heed the alignment.
+  using Four [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = float;
   const auto row = [=](int i) { return *reinterpret_cast<const Four*>(from + i * stride); };
   const auto column = [=](int i) { return reinterpret_cast<Four*>(panel + i * kPanel); };
   const Four low01 = __builtin_shufflevector(row(0), row(1), 0, 4, 1, 5);

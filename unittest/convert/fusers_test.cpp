@@ -398,7 +398,7 @@ TEST_F(Fusers, APatternMayHoldALoop) {
 
 TEST_F(Fusers, ALongChainIsFusedThroughout) {
   constexpr int kCount = 5000;
-  const Graph chain = graphOf([](T x) {
+  const Graph chain = graphOf([](Term x) {
     for (int i = 0; i < kCount; ++i) x = x * applied("sigmoid", {x});
     return x;
   });
