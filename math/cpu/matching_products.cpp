@@ -63,7 +63,8 @@ class GradientProduct {
   void run(const float* ofImages, const ImagePlace& image, bool isTransposed, const float* rows,
            float* result) {
     const int64_t lines = image.height * channels_;
-    float* matrix = roomFor(matrix_, lines * image.width);
+    // A line to spare, so that it is not null for an empty sentence.
+    float* matrix = roomFor(matrix_, (lines + 1) * image.width);
     forEachLine(image, channels_, [&](int64_t line, int64_t start) {
       std::copy_n(ofImages + start, image.width, matrix + line * image.width);
     });
