@@ -139,11 +139,11 @@ class Fusers : public testing::Test {
 
 TEST_F(Fusers, GeluInAnyOrder) {
   const auto erf = [](const Term& x) { return applied("erf", {x}); };
-  expectFusedIfAlone("gelu", [&](auto x) { return x * (erf(x / 1.4142135) + 1) * 0.5; });
-  expectFusedIfAlone("gelu", [&](auto x) { return x * (0.5 * (1 + erf(0.707107 * x))); });
-  expectFusedIfAlone("gelu", [&](auto x) { return x / 2 * (1 + erf(x / 1.41421)); });
-  expectLeft([&](auto x) { return x / 2 * (1 + erf(x / 1.41)); });
-  expectLeft([&](auto x) { return x / 2 * (1 + erf(applied("abs", {x}) / 1.41421)); });
+  expectFusedIfAlone("gelu", [&](T x) { return x * (erf(x / 1.4142135) + 1) * 0.5; });
+  expectFusedIfAlone("gelu", [&](T x) { return x * (0.5 * (1 + erf(0.707107 * x))); });
+  expectFusedIfAlone("gelu", [&](T x) { return x / 2 * (1 + erf(x / 1.41421)); });
+  expectLeft([&](T x) { return x / 2 * (1 + erf(x / 1.41)); });
+  expectLeft([&](T x) { return x / 2 * (1 + erf(applied("abs", {x}) / 1.41421)); });
 }
 
 TEST_F(Fusers, GeluByTanh) {
@@ -151,25 +151,23 @@ TEST_F(Fusers, GeluByTanh) {
     return 0.5 * x * (1 + applied("tanh", {inner}));
   };
   const double slope = std::sqrt(2 / std::numbers::pi);
-  expectFusedIfAlone("gelu_tanh", [&](auto x) {
+  expectFusedIfAlone("gelu_tanh", [&](T x) {
     return gelu(x, slope * (x + 0.044715 * applied("power", {x, 3})));
   });
   expectFusedIfAlone("gelu_tanh",
-                     [&](auto x) { return gelu(x, slope * (x + 0.044715 * (x * (x * x)))); });
-  expectFusedIfAlone("gelu_tanh",
-                     [&](auto x) { return gelu(x, x * slope * (1 + 0.044715 * x * x)); });
+                     [&](T x) { return gelu(x, slope * (x + 0.044715 * (x * (x * x)))); });
+  expectFusedIfAlone("gelu_tanh", [&](T x) { return gelu(x, x * slope * (1 + 0.044715 * x * x)); });
 }
 
 TEST_F(Fusers, GatedActivations) {
-  expectFusedIfAlone("silu", [](auto x) { return applied("sigmoid", {x}) * x; });
+  expectFusedIfAlone("silu", [](T x) { return applied("sigmoid", {x}) * x; });
   expectFusedIfAlone("silu",
-                     [](auto x) { return x / (1 + applied("exp", {applied("negative", {x})})); });
-  expectFusedIfAlone("mish",
-                     [](auto x) { return x * applied("tanh", {applied("softplus", {x})}); });
-  expectFusedIfAlone("hard_swish", [](auto x) { return x * applied("clip", {x / 6 + 0.5, 0, 1}); });
-  expectFusedIfAlone("hard_swish", [](auto x) { return x * applied("clip", {x + 3, 0, 6}) / 6; });
-  expectLeft([](auto x) { return x * applied("clip", {x * 0.2 + 0.5, 0, 1}); });
-  expectLeft([](auto x) {
+                     [](T x) { return x / (1 + applied("exp", {applied("negative", {x})})); });
+  expectFusedIfAlone("mish", [](T x) { return x * applied("tanh", {applied("softplus", {x})}); });
+  expectFusedIfAlone("hard_swish", [](T x) { return x * applied("clip", {x / 6 + 0.5, 0, 1}); });
+  expectFusedIfAlone("hard_swish", [](T x) { return x * applied("clip", {x + 3, 0, 6}) / 6; });
+  expectLeft([](T x) { return x * applied("clip", {x * 0.2 + 0.5, 0, 1}); });
+  expectLeft([](T x) {
     const Term three = builder->constant(Tensor::of<float>({3}).reshaped({1, 1, 1, 1, 1}));
     return x * applied("clip", {x + three, 0, 6}) / 6;
   });
@@ -181,15 +179,15 @@ TEST_F(Fusers, AProductTakesItsBias) {
     return applied("matmul",
                    {x, applied("transpose", {weight({7, 10})}, {{"axes", Lengths{1, 0}}})});
   };
-  const Graph fused = expectFused({"linear"}, [&](auto x) { return weight({1, 7}) + product(x); });
+  const Graph fused = expectFused({"linear"}, [&](T x) { return weight({1, 7}) + product(x); });
   EXPECT_THAT(fused.body.nodes[0].inputs[2]->dims, ElementsAre(7));
-  expectFused({"linear", "add"}, [&](auto x) { return product(x) + weight({7, 1}); });
-  expectFused({"linear", "add"}, [&](auto x) { return product(x) + weight({7}) + weight({7}); });
-  expectFused({"linear", "add", "multiply"}, [&](auto x) {
+  expectFused({"linear", "add"}, [&](T x) { return product(x) + weight({7, 1}); });
+  expectFused({"linear", "add"}, [&](T x) { return product(x) + weight({7}) + weight({7}); });
+  expectFused({"linear", "add", "multiply"}, [&](T x) {
     const Term y = product(x);
     return (y + weight({7})) * y;
   });
-  expectFusedIfAlone("conv", [](auto x) {
+  expectFusedIfAlone("conv", [](T x) {
     return applied("conv", {x, weight({3, 3, 2, 2})}) + perChannel();
   });
 }
@@ -198,26 +196,26 @@ TEST_F(Fusers, ABatchNormTakesAScaleAndThenAShift) {
   const auto norm = [](const Term& x) {
     return applied("batch_norm", {x, Value(), Value(), weight({3}), weight({3})});
   };
-  expectFused({"batch_norm"}, [&](auto x) { return norm(x) * perChannel() + perChannel(); });
-  expectFusedIfAlone("batch_norm", [&](auto x) { return perChannel() * norm(x); });
+  expectFused({"batch_norm"}, [&](T x) { return norm(x) * perChannel() + perChannel(); });
+  expectFusedIfAlone("batch_norm", [&](T x) { return perChannel() * norm(x); });
   expectFused({"batch_norm", "multiply"},
-              [&](auto x) { return (norm(x) + perChannel()) * perChannel(); });
-  expectLeft([&](auto x) { return norm(x) * weight({3}); });
+              [&](T x) { return (norm(x) + perChannel()) * perChannel(); });
+  expectLeft([&](T x) { return norm(x) * weight({3}); });
 }
 
 TEST_F(Fusers, ASpelledOutBatchNormKeepsItsStatisticsInTraining) {
   const auto deviation = [] { return applied("sqrt", {perChannel() + 0.25}); };
-  const Formula divided = [&](auto x) { return (x - perChannel()) / deviation(); };
+  const Formula divided = [&](T x) { return (x - perChannel()) / deviation(); };
   expectFusedIfAlone("batch_norm", divided);
   expectFused({"batch_norm"}, divided, PassType::Train);
-  expectFused({"batch_norm"}, [&](auto x) {
+  expectFused({"batch_norm"}, [&](T x) {
     return divided(x) * weight({1, 3, 1, 1}) + perChannel();
   });
-  expectFusedIfAlone("batch_norm", [&](auto x) {
+  expectFusedIfAlone("batch_norm", [&](T x) {
     const Term gain = perChannel() * applied("reciprocal", {deviation()});
     return x * gain + (perChannel() - perChannel() * gain);
   });
-  expectLeft([&](auto x) { return (x - weight({7, 1})) / deviation(); });
+  expectLeft([&](T x) { return (x - weight({7, 1})) / deviation(); });
 }
 
 TEST_F(Fusers, LayerNorm) {
@@ -226,19 +224,19 @@ TEST_F(Fusers, LayerNorm) {
     const Term centred = x - mean(x, axes);
     return centred / applied("sqrt", {mean(applied("power", {centred, 2}), axesOfVariance) + 0.5});
   };
-  expectFusedIfAlone("layer_norm", [&](auto x) { return norm(x, {-1}, {3}); });
-  expectFused({"layer_norm"}, [&](auto x) {
+  expectFusedIfAlone("layer_norm", [&](T x) { return norm(x, {-1}, {3}); });
+  expectFused({"layer_norm"}, [&](T x) {
     return norm(x, {2, 3}, {2, 3}) * weight({7, 10}) + weight({7, 10});
   });
-  expectFused({"layer_norm", "multiply"}, [&](auto x) {
+  expectFused({"layer_norm", "multiply"}, [&](T x) {
     return norm(x, {2, 3}, {2, 3}) * perChannel();
   });
-  expectFusedIfAlone("layer_norm", [](auto x) {
+  expectFusedIfAlone("layer_norm", [](T x) {
     const Term centred = x - mean(x, {3});
     return weight({10}) * centred * applied("power", {mean(centred * centred, {3}) + 1e-5, -0.5});
   });
-  expectLeft([&](auto x) { return norm(x, {1}, {1}); });
-  expectLeft([&](auto x) { return norm(x, {3}, {2}); });
+  expectLeft([&](T x) { return norm(x, {1}, {1}); });
+  expectLeft([&](T x) { return norm(x, {3}, {2}); });
 }
 
 TEST_F(Fusers, AMeanKeepsTheAxesThatAReshapePutsBack) {
@@ -253,12 +251,12 @@ TEST_F(Fusers, AMeanKeepsTheAxesThatAReshapePutsBack) {
 }
 
 TEST_F(Fusers, AReductionOverAFreeImageIsAPool) {
-  expectFused({"adaptive_average_pool"}, [](auto x) { return mean(x, {-1, -2}); });
-  expectFused({"adaptive_max_pool", "flatten"}, [](auto x) {
+  expectFused({"adaptive_average_pool"}, [](T x) { return mean(x, {-1, -2}); });
+  expectFused({"adaptive_max_pool", "flatten"}, [](T x) {
     return applied("max", {x}, {{"axes", Lengths{2, 3}}});
   });
-  expectLeft([](auto x) { return mean(x, {1, 2}); });
-  expectLeft([](auto x) { return mean(x, {2}); });
+  expectLeft([](T x) { return mean(x, {1, 2}); });
+  expectLeft([](T x) { return mean(x, {2}); });
 }
 
 TEST_F(Fusers, BinsThatAreWrittenOutAreOnePool) {
@@ -271,11 +269,11 @@ TEST_F(Fusers, BinsThatAreWrittenOutAreOnePool) {
     }
     return applied("concat", parts, {{"axis", axis}});
   };
-  expectFusedIfAlone("adaptive_average_pool", [&](auto x) {
+  expectFusedIfAlone("adaptive_average_pool", [&](T x) {
     return bins(bins(x, 2, {0, 2, 4}, {3, 5, 7}), 3, {0, 2, 5, 7}, {3, 5, 8, 10});
   });
-  expectLeft([&](auto x) { return bins(x, 2, {0, 2, 4}, {2, 4, 7}); });
-  expectFused({"adaptive_average_pool", "adaptive_average_pool"}, [&](auto x) {
+  expectLeft([&](T x) { return bins(x, 2, {0, 2, 4}, {2, 4, 7}); });
+  expectFused({"adaptive_average_pool", "adaptive_average_pool"}, [&](T x) {
     return bins(bins(x, 2, {0, 2, 4}, {3, 5, 7}), 2, {0, 1}, {2, 3});
   });
 }
@@ -285,15 +283,15 @@ TEST_F(Fusers, AResizeNeedsNoArithmeticOnFreeLengths) {
     const Term length = applied("cast", {lengthOf(x, axis)}, {{"to", "float32"}});
     return applied("cast", {applied("floor", {length * factor})}, {{"to", "int64"}});
   };
-  expectFused({"resize"}, [](auto x) {
+  expectFused({"resize"}, [](T x) {
     return applied("resize", {x, lengthOf(x, 2), whole(3) * lengthOf(x, 3)}, {{"mode", "linear"}});
   });
-  expectFused({"resize"}, [&](auto x) {
+  expectFused({"resize"}, [&](T x) {
     return applied("resize", {x, scaled(x, 2, 1.7), scaled(x, 3, 0.5)},
                    {{"mode", "linear"}, {"scales", std::vector{1.7, 0.5}}});
   });
-  expectLeft([&](auto x) { return applied("resize", {x, scaled(x, 2, 1.7), scaled(x, 3, 2)}); });
-  expectLeft([](auto x) { return applied("resize", {x, lengthOf(x, 3), lengthOf(x, 2)}); });
+  expectLeft([&](T x) { return applied("resize", {x, scaled(x, 2, 1.7), scaled(x, 3, 2)}); });
+  expectLeft([](T x) { return applied("resize", {x, lengthOf(x, 3), lengthOf(x, 2)}); });
 }
 
 TEST_F(Fusers, ACheckOfTheSizeAroundAResizeGoes) {
@@ -348,12 +346,12 @@ TEST_F(Fusers, ZerosAroundAnImageBecomePads) {
   const auto pool = [](const std::string& op, const Term& x) {
     return applied(op, {x}, {{"kernel", Lengths{3, 3}}});
   };
-  expectFusedIfAlone("conv", [&](auto x) { return conv(padded(x)); });
-  expectFusedIfAlone("average_pool", [&](auto x) { return pool("average_pool", padded(x)); });
-  expectLeft([&](auto x) { return pool("max_pool", padded(x)); });
-  expectLeft([&](auto x) { return conv(padded(x, {{"value", 1.0}})); });
-  expectLeft([&](auto x) { return conv(padded(x, {{"mode", "edge"}})); });
-  expectLeft([&](auto x) { return conv(padded(x, {{"axes", Lengths{1, 2}}})); });
+  expectFusedIfAlone("conv", [&](T x) { return conv(padded(x)); });
+  expectFusedIfAlone("average_pool", [&](T x) { return pool("average_pool", padded(x)); });
+  expectLeft([&](T x) { return pool("max_pool", padded(x)); });
+  expectLeft([&](T x) { return conv(padded(x, {{"value", 1.0}})); });
+  expectLeft([&](T x) { return conv(padded(x, {{"mode", "edge"}})); });
+  expectLeft([&](T x) { return conv(padded(x, {{"axes", Lengths{1, 2}}})); });
 }
 
 Term repeated(const Term& x, const Formula& step) {
@@ -364,9 +362,8 @@ Term repeated(const Term& x, const Formula& step) {
 }
 
 TEST_F(Fusers, WorkInsideABlockButMoveNothingIntoIt) {
-  const Graph fused = fuse(graphOf([](auto x) {
-    return repeated(x, [](const Term& y) { return y * applied("sigmoid", {y}); });
-  }));
+  const Graph fused = fuse(graphOf(
+      [](T x) { return repeated(x, [](const Term& y) { return y * applied("sigmoid", {y}); }); }));
   EXPECT_THAT(textOf(fused), testing::HasSubstr("= silu("));
   expectLeft([](const Term& x) {
     const Term gate = applied("sigmoid", {x});
@@ -387,13 +384,11 @@ TEST_F(Fusers, APatternMayHoldALoop) {
   };
   const auto opsWith = [&](const Formula& step) {
     return operatorsOf(
-        applyFusers(graphOf([&](auto x) { return repeated(x, step); }), {&repeatedSum, 1}));
+        applyFusers(graphOf([&](T x) { return repeated(x, step); }), {&repeatedSum, 1}));
   };
-  EXPECT_THAT(opsWith([](auto y) { return 2 + y; }),
-              ElementsAre("length", "cast", "multiply", "add"));
-  EXPECT_THAT(opsWith([](auto y) { return y + y; }), ElementsAre("length", "loop"));
-  EXPECT_THAT(opsWith([](auto y) { return y + applied("sin", {y}); }),
-              ElementsAre("length", "loop"));
+  EXPECT_THAT(opsWith([](T y) { return 2 + y; }), ElementsAre("length", "cast", "multiply", "add"));
+  EXPECT_THAT(opsWith([](T y) { return y + y; }), ElementsAre("length", "loop"));
+  EXPECT_THAT(opsWith([](T y) { return y + applied("sin", {y}); }), ElementsAre("length", "loop"));
 }
 
 TEST_F(Fusers, ALongChainIsFusedThroughout) {
