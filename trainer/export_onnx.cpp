@@ -115,12 +115,7 @@ void noteFixedShapes(const TrainerConfig& config, const ModelConfig& network, Na
 /// As for `predict`, a port's name stands for its layer.
 Names layersOfFlag(const ModelConfig& model) {
   Names names = splitAtCommas(FLAGS_layers);
-  for (std::string& name : names) {
-    const auto found = std::ranges::find_if(model.layers(), [&](const LayerConfig& layer) {
-      return layer.has_port() && layer.type() != "data" && portName(layer) == name;
-    });
-    if (found != model.layers().end()) name = found->name();
-  }
+  for (std::string& name : names) name = layerOfOutput(model, name);
   return names;
 }
 

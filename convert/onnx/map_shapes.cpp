@@ -163,12 +163,16 @@ Values split(Operation& op) {
   return partsOf(op, x, axis, lengths);
 }
 
-Value depthToSpace(Operation& op) {
-  const Value x = op.input(0);
+Value blockSideFor(Operation& op, const Value& x) {
   require(x->rank() == 4, "the input is {}; expected 4 axes", textOfLengths(x->dims));
   require(op.integer("blocksize") > 0, "blocksize is not positive");
+  return op.builder.integer(op.integer("blocksize"));
+}
+
+Value depthToSpace(Operation& op) {
+  const Value x = op.input(0);
+  const Value block = blockSideFor(op, x);
   const Values old = op.builder.lengths(x);
-  const Value block = op.builder.integer(op.integer("blocksize"));
   const Value depth = op.add("floor_divide", {old[1], op.add("multiply", {block, block})});
   const Value blocks =
       op.choice("mode", {"DCR", "CRD"}) == "DCR"
@@ -181,10 +185,8 @@ Value depthToSpace(Operation& op) {
 
 Value spaceToDepth(Operation& op) {
   const Value x = op.input(0);
-  require(x->rank() == 4, "the input is {}; expected 4 axes", textOfLengths(x->dims));
-  require(op.integer("blocksize") > 0, "blocksize is not positive");
+  const Value block = blockSideFor(op, x);
   const Values old = op.builder.lengths(x);
-  const Value block = op.builder.integer(op.integer("blocksize"));
   const Value rows = op.add("floor_divide", {old[2], block});
   const Value columns = op.add("floor_divide", {old[3], block});
   const Value blocks = reshaped(op, x, {old[0], old[1], rows, block, columns, block});

@@ -15,6 +15,13 @@ const std::string& portName(const LayerConfig& layer) {
   return layer.port().has_name() ? layer.port().name() : layer.name();
 }
 
+std::string layerOfOutput(const ModelConfig& model, const std::string& name) {
+  for (const LayerConfig& layer : model.layers()) {
+    if (layer.has_port() && layer.type() != "data" && portName(layer) == name) return layer.name();
+  }
+  return name;
+}
+
 std::string describePort(const LayerConfig& layer) {
   std::vector<std::string> dims;
   for (const int64_t length : layer.port().dims()) {

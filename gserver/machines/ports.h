@@ -12,6 +12,9 @@ class ModelConfig;
 
 const std::string& portName(const LayerConfig& layer);
 
+/// The layer whose output port has this name, or else the name itself.
+std::string layerOfOutput(const ModelConfig& model, const std::string& name);
+
 /// Such as "image: float32 [?, 3, 8, 8]".
 std::string describePort(const LayerConfig& layer);
 

@@ -22,7 +22,7 @@ class PortJob {
   explicit PortJob(const ModelUse& use);
   ~PortJob();
 
-  /// The results for the inputs that `use` has now.
+  /// `given` are by input; a lone array may have any name.
   std::vector<NamedArray> run(StoredArrays given);
 
  private:

@@ -34,10 +34,8 @@ bool fits(const LayerConfig& input, const Shape& shape) {
 }
 
 const LayerConfig& findOutput(const ModelConfig& model, const std::string& name) {
-  for (const LayerConfig& layer : model.layers()) {
-    if (layer.has_port() && layer.type() != "data" && portName(layer) == name) return layer;
-  }
-  const auto found = std::ranges::find(model.layers(), name, &LayerConfig::name);
+  const auto found =
+      std::ranges::find(model.layers(), layerOfOutput(model, name), &LayerConfig::name);
   if (found == model.layers().end()) failOnUnknownLayer(name, model);
   return *found;
 }
