@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include "math/product_rows.h"
 #include "math/sparse.h"
 #include "math/tensor.h"
 
@@ -30,7 +32,7 @@ class Gradient {
         sum_(std::move(storage)),
         written_(write == Write::Add) {}
 
-  bool hasContributions() const { return written_ || !rows_.empty(); }
+  bool hasContributions() const { return written_ || product_ || !rows_.empty(); }
   bool hasMemory() const { return static_cast<bool>(sum_); }
 
   /// Where to put the next contribution, which must cover every element.
@@ -38,12 +40,21 @@ class Gradient {
   void add(const Tensor& contribution);
   /// Keeps the contribution's tensors, which must not change afterwards.
   void addRows(RowContribution contribution) { rows_.push_back(std::move(contribution)); }
+  /// If it is the first contribution and `suitsBlocks`, it is not computed until it is needed, so
+  /// that an optimizer can take it as it is. Its tensors must not change before then, or `settle`.
+  void addProduct(TransposedProduct product);
   /// Moves all of `other` into this one.
   void absorb(Gradient& other);
 
   /// Whether `rowContributions` are all there is.
-  bool touchesOnlyRows() const { return !written_; }
+  bool touchesOnlyRows() const { return !written_ && !product_; }
   const std::vector<RowContribution>& rowContributions() const { return rows_; }
+  /// Null unless a product that waits is all there is.
+  const TransposedProduct* onlyProduct() const {
+    return product_ && rows_.empty() ? &*product_ : nullptr;
+  }
+  /// Computes a product that waits.
+  void settle();
 
   /// The sum so far, over all rows. A caller may add to it in place.
   const Tensor& sum();
@@ -52,6 +63,7 @@ class Gradient {
   /// Back to zero; costs nothing.
   void clear() {
     written_ = false;
+    product_.reset();
     rows_.clear();
   }
 
@@ -60,6 +72,7 @@ class Gradient {
   Shape shape_;
   Tensor sum_;
   bool written_ = false;
+  std::optional<TransposedProduct> product_;  // never with `written_`
   std::vector<RowContribution> rows_;
 };
 

@@ -11,7 +11,6 @@
 namespace paddle {
 namespace {
 
-constexpr int64_t kWidestPanel = 32;
 /// Fewer rows than this take as long, since they wait for the matrix.
 constexpr int64_t kRowsThatHideReading = 4;
 
@@ -27,47 +26,12 @@ void shareColumns(int64_t cols, int64_t work, const Body& body) {
   });
 }
 
-/// For the last panel, where the result ends inside a vector: it goes through a buffer.
-void multiplyPartPanel(const SmallProduct& product) {
-  constexpr int64_t kRows = 2 * SmallProduct::kRowsTogether;
-  float sums[kRows][kWidestPanel];
-  SmallProduct part = product;
-  part.cols = Panels::width();
-  part.result = sums[0];
-  part.resultStride = kWidestPanel;
-  part.adds = false;
-  for (int64_t first = 0; first < product.rows; first += kRows) {
-    part.left = product.left + first * product.leftRowStride;
-    part.rows = std::min(kRows, product.rows - first);
-    multiplySmall(part);
-    for (int64_t row = 0; row < part.rows; ++row) {
-      float* result = product.result + (first + row) * product.resultStride;
-      for (int64_t j = 0; j < product.cols; ++j) {
-        result[j] = product.adds ? result[j] + sums[row][j] : sums[row][j];
-      }
-    }
-  }
-}
-
-void multiplyAnyColumns(SmallProduct product) {
-  const int64_t cols = product.cols;
-  if (cols % vectorLanes() == 0) return multiplySmall(product);
-  const int64_t wholePanels = cols / Panels::width();
-  product.cols = wholePanels * Panels::width();
-  multiplySmall(product);
-  product.right += wholePanels * product.panelStride;
-  product.result += product.cols;
-  product.cols = cols - product.cols;
-  multiplyPartPanel(product);
-}
-
 }  // namespace
 
 PackedMatrix::PackedMatrix(const Factor& matrix) : matrix_(matrix) {
   const Tensor& values = matrix.matrix;
   if (&values.device() != &cpu() || values.size() == 0) return;
   const int64_t width = Panels::width();
-  CHECK_LE(width, kWidestPanel);
   panels_ =
       Tensor::empty(cpu(), {(matrix.cols() + width - 1) / width, Panels::stride(matrix.rows())});
   const int64_t depthStride = matrix.isTransposed ? 1 : values.rowStride();
@@ -103,7 +67,7 @@ void PackedMatrix::multiplyFrom(const Tensor& left, const Target& product) const
     share.right += panel * whole.panelStride;
     share.result += col;
     share.cols = cols;
-    multiplyAnyColumns(share);
+    multiplySmall(share);
   });
 }
 

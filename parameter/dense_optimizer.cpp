@@ -19,6 +19,11 @@ void DenseOptimizer::update(const Progress& progress) {
   ++owedDecaySteps_;
   const bool isDecayDue = progress.batchInPass % plan_.settings.decayPeriod == 0;
   const Tick tick = tickAt(progress, isDecayDue ? std::exchange(owedDecaySteps_, 0) : 0);
+  if (const TransposedProduct* product = parameter_->gradient().onlyProduct()) {
+    plan_.step.run(tensors(), *product, tick);
+    allRowsMove_ = true;
+    return parameter_->gradient().clear();
+  }
   const auto [rows, gradient] = gradientForUpdate(parameter_->gradient());
   if (rows) {
     if (!plan_.idleRowsRest()) stepIdleRows(rows, tick);

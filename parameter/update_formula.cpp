@@ -103,7 +103,8 @@ void UpdateFormula::evaluate(const std::vector<Operand>& operands) const {
   map(formula_, operands, results);
 }
 
-void UpdateFormula::run(const NamedTensors& tensors, const Tick& tick) const {
+std::vector<Operand> UpdateFormula::operandsFor(const NamedTensors& tensors,
+                                                const Tick& tick) const {
   const auto found = tensors.find(update_tensor::kGradient);
   const Tensor gradient = found == tensors.end() ? Tensor() : found->second;
   std::vector<Operand> operands = numbersFor(tick);
@@ -114,7 +115,29 @@ void UpdateFormula::run(const NamedTensors& tensors, const Tick& tick) const {
     if (input.kind == Kind::RowValues) operands[i] = perRow(tensors.at(input.name));
     if (input.kind == Kind::Gradient && gradient) operands[i] = gradient;
   }
-  evaluate(operands);
+  return operands;
+}
+
+void UpdateFormula::run(const NamedTensors& tensors, const Tick& tick) const {
+  evaluate(operandsFor(tensors, tick));
+}
+
+void UpdateFormula::run(const NamedTensors& tensors, const TransposedProduct& gradient,
+                        const Tick& tick) const {
+  const std::vector<Operand> whole = operandsFor(tensors, tick);
+  std::vector<Tensor> stored;
+  for (const Operand& operand : whole) {
+    if (operand.tensor) stored.push_back(operand.tensor);
+  }
+  gradient.forEachBlock(stored, [&](int64_t first, const Tensor& rows) {
+    std::vector<Operand> operands = whole;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      Tensor& tensor = operands[i].tensor;
+      if (tensor) tensor = tensor.rowRange(first, first + rows.rows());
+      if (parts_.inputs_[i].kind == Kind::Gradient) operands[i] = rows;
+    }
+    evaluate(operands);
+  });
 }
 
 void UpdateFormula::runOnRows(const NamedTensors& tensors, const Tensor& rows,

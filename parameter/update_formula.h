@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "math/map.h"
+#include "math/product_rows.h"
 
 namespace paddle {
 
@@ -97,6 +98,8 @@ class UpdateFormula {
 
   /// Updates every element in place. A gradient that is absent or empty is 0.
   void run(const NamedTensors& tensors, const Tick& tick) const;
+  /// The same, each block of rows as soon as its gradient has been computed.
+  void run(const NamedTensors& tensors, const TransposedProduct& gradient, const Tick& tick) const;
   /// Updates the listed rows, which are distinct, or all if `rows` is empty: it gathers a few into
   /// the cache, runs on those, and puts them back. The gradient has a row for each, or is empty.
   void runOnRows(const NamedTensors& tensors, const Tensor& rows, const Tensor& gradient,
@@ -106,6 +109,7 @@ class UpdateFormula {
   using Kind = UpdateBuilder::Kind;
 
   std::vector<Operand> numbersFor(const Tick& tick) const;
+  std::vector<Operand> operandsFor(const NamedTensors& tensors, const Tick& tick) const;
   void evaluate(const std::vector<Operand>& operands) const;
   void runTile(const NamedTensors& tensors, const Tensor& rows, const Tensor& gradient,
                const Tick& tick, std::vector<Operand>& operands) const;

@@ -19,10 +19,15 @@ void JobTimers::log(const NeuralNetwork& network) const {
   double total = updates.total + waitingForData.total;
   size_t nameWidth = std::string_view("waiting for data").size();
   size_t typeWidth = std::string_view("type").size();
+  // A fused step is named after all its layers, and they may be dozens.
+  static constexpr size_t kWidestColumn = 48;
+  const auto widen = [](size_t& width, const std::string& text) {
+    if (text.size() <= kWidestColumn) width = std::max(width, text.size());
+  };
   for (const LayerTimers& layer : layers) {
     total += layer.forward.total + layer.backward.total;
-    nameWidth = std::max(nameWidth, layer.name.size());
-    typeWidth = std::max(typeWidth, layer.type.size());
+    widen(nameWidth, layer.name);
+    widen(typeWidth, layer.type);
   }
 
   using Text = const std::string&;

@@ -46,6 +46,10 @@ bool touchesRows(const Plan& plan, const Plan::Step& step) {
          });
 }
 
+bool readsParameterFirst(const Plan& plan, const Plan::Step& step) {
+  return !step.node.operands.empty() && plan.values[step.node.operands[0]].parameter != nullptr;
+}
+
 }  // namespace
 
 Frame::Frame(std::shared_ptr<const Plan> plan, Arguments inputs, Forward call)
@@ -192,7 +196,16 @@ void Frame::backward(Backward call, const Update& update) {
                [&] { backwardStep(index, call, std::cref(finishWeights)); });
     }
     memos_[index].reset();
+    // A product that waits reads the step's input, which an update or the caller may change.
+    if (readsParameterFirst(*plan_, step)) settleGradients(step);
     finishWeights();
+    settleGradients(step);
+  }
+}
+
+void Frame::settleGradients(const Plan::Step& step) {
+  for (const ValueId operand : step.node.operands) {
+    if (gradients_[operand] != nullptr) gradients_[operand]->settle();
   }
 }
 

@@ -56,6 +56,7 @@ class Frame {
   void store(ValueId value, Argument argument);
   void prepareGradients();
   void waitForStep(size_t index) const;
+  void settleGradients(const Plan::Step& step);
   bool hasGradientToPass(const Plan::Step& step) const;
   void backwardStep(size_t index, Backward& call, const std::function<void()>& finishWeights);
 

@@ -61,7 +61,7 @@ class FusedProduct final : public WithPostOps {
 
   void backward(const PostOpsMemo& memo, Backward& call) const override {
     postOps().backward(memo.activation, call);
-    product_.backward({memo.input, memo.weights}, call);
+    product_.backwardForUpdate({memo.input, memo.weights}, call);
   }
 
  private:

@@ -4,16 +4,18 @@
 #include <oneapi/dnnl/dnnl.h>
 
 #include "math/cpu/packed_product.h"
+#include "math/cpu/small_product.h"
 #include "math/device.h"
 #include "utils/error.h"
 
 namespace paddle {
 namespace {
 
-/// oneDNN is faster except on tiny products, where its set-up shows, and on a few rows by a large
-/// matrix. benchmark/kernel_benchmark.cpp has these shapes.
+/// oneDNN is faster except on tiny products, where its set-up shows, and with AVX2 on a few rows by
+/// a large matrix. benchmark/kernel_benchmark.cpp has these shapes.
 bool suitsOpenBlas(int64_t rows, int64_t cols, int64_t depth) {
-  return rows * cols * depth <= 1 << 14 || (rows > 8 && rows <= 24 && cols * depth >= 1 << 16);
+  if (rows * cols * depth <= 1 << 14) return true;
+  return vectorLanes() == 8 && rows > 8 && rows <= 24 && cols * depth >= 1 << 16;
 }
 
 }  // namespace

@@ -11,85 +11,91 @@ namespace paddle {
 namespace {
 
 // A block of the right side stays in the second-level cache, while strips of the left side pass by.
-constexpr int64_t kPanel = 16;
 constexpr int64_t kDepthBlock = 256;
 constexpr int64_t kColumnBlock = 256;
-constexpr int64_t kStrip = SmallProduct::kRowsTogether;
 /// Of a transposed left side, so many rows are packed at once.
-constexpr int64_t kRowBlock = 512;
+constexpr int64_t kRowBlock = 528;
 
 /// Its `rightStride` is from one step of the depth to the next.
 struct Product : SmallProduct {
   int64_t rightColumnStride;
+
+  Product rowRange(int64_t first, int64_t most) const {
+    Product part = *this;
+    part.left += first * leftRowStride;
+    part.result += first * resultStride;
+    part.rows = std::min(most, rows - first);
+    return part;
+  }
+
+  Product depthRange(int64_t first, int64_t most) const {
+    Product part = *this;
+    part.left += first * leftDepthStride;
+    part.right += first * rightStride;
+    part.depth = std::min(most, depth - first);
+    part.adds = adds || first > 0;
+    return part;
+  }
+
+  Product columnRange(int64_t first, int64_t most) const {
+    Product part = *this;
+    part.right += first * rightColumnStride;
+    part.result += first;
+    part.cols = std::min(most, cols - first);
+    return part;
+  }
+
+  bool hasTransposedLeft() const { return leftDepthStride != 1; }
 };
+
+int64_t piecesOf(int64_t length, int64_t piece) { return (length + piece - 1) / piece; }
 
 /// Equal pieces of at most `most`, since a short last one would waste the registers.
 int64_t evenPiece(int64_t length, int64_t most, int64_t multiple) {
-  const int64_t pieces = (length + most - 1) / most;
-  return ((length + pieces - 1) / pieces + multiple - 1) / multiple * multiple;
-}
-
-/// The part of `whole` over some rows and some of the depth.
-Product part(Product whole, int64_t row, int64_t rows, int64_t k, int64_t depth) {
-  whole.left += row * whole.leftRowStride + k * whole.leftDepthStride;
-  whole.right += k * whole.rightStride;
-  whole.result += row * whole.resultStride;
-  whole.rows = std::min(rows, whole.rows - row);
-  whole.depth = std::min(depth, whole.depth - k);
-  whole.adds = whole.adds || k > 0;
-  return whole;
-}
-
-/// Some columns of a product, with their share of the right side copied to `panels`.
-SmallProduct packColumns(const Product& whole, int64_t col, int64_t cols, float* panels) {
-  SmallProduct block = whole;
-  block.cols = std::min(cols, whole.cols - col);
-  packPanels(whole.right + col * whole.rightColumnStride, whole.depth, block.cols,
-             whole.rightStride, whole.rightColumnStride, panels);
-  block.right = panels;
-  block.rightStride = kPanel;
-  block.panelStride = Panels::stride(whole.depth);
-  block.result += col;
-  return block;
+  return piecesOf(piecesOf(length, piecesOf(length, most)), multiple) * multiple;
 }
 
 /// Strip i of the left side starts `i * stride` after the first.
-void multiplyStrips(const SmallProduct& block, int64_t rows, int64_t stride) {
+void multiplyStrips(const SmallProduct& block, int64_t stride) {
+  const int64_t height = rowsTogether();
   SmallProduct strip = block;
-  for (int64_t rest = block.rows; rest > 0; rest -= rows) {
-    strip.rows = std::min(rows, rest);
-    strip.nextLeft = rest > rows && block.leftDepthStride == 1 ? strip.left + stride : nullptr;
+  for (int64_t rest = block.rows; rest > 0; rest -= height) {
+    strip.rows = std::min(height, rest);
+    strip.nextLeft = rest > height && block.leftDepthStride == 1 ? strip.left + stride : nullptr;
     multiplySmall(strip);
     strip.left += stride;
-    strip.result += rows * block.resultStride;
+    strip.result += height * block.resultStride;
   }
 }
 
 void multiplyInBlocks(const Product& whole) {
-  thread_local const Tensor rightPanels = Tensor::empty(cpu(), {(kDepthBlock + 1) * kColumnBlock});
-  thread_local const Tensor leftPanels = Tensor::empty(cpu(), {(kDepthBlock + 1) * kRowBlock});
-  auto* right = cpu().data<float>(rightPanels);
-  auto* left = cpu().data<float>(leftPanels);
+  thread_local const Tensor ownPanels = Tensor::empty(cpu(), {(kDepthBlock + 1) * kColumnBlock});
+  thread_local const Tensor ownStrips = Tensor::empty(cpu(), {kDepthBlock * kRowBlock});
+  if (whole.rows == 0 || whole.cols == 0) return;
+  auto* panels = cpu().data<float>(ownPanels);
+  auto* strips = cpu().data<float>(ownStrips);
   // A transposed left side would be read a long stride apart, from a few sets of the cache.
-  const bool packsLeft = whole.leftDepthStride != 1;
-  const int64_t depth = evenPiece(whole.depth, kDepthBlock, 1);
-  const int64_t rows = packsLeft ? evenPiece(whole.rows, kRowBlock, kPanel) : whole.rows;
-  const int64_t cols = evenPiece(whole.cols, kColumnBlock, kPanel);
+  const bool packsLeft = whole.hasTransposedLeft();
+  const int64_t height = rowsTogether();
+  const int64_t depth = evenPiece(whole.depth, kDepthBlock, 4);
+  const int64_t rows = packsLeft ? evenPiece(whole.rows, kRowBlock, height) : whole.rows;
+  const int64_t cols = evenPiece(whole.cols, kColumnBlock, Panels::width());
   for (int64_t row = 0; row < whole.rows; row += rows) {
     for (int64_t k = 0; k < whole.depth; k += depth) {
-      Product slice = part(whole, row, rows, k, depth);
+      Product slice = whole.rowRange(row, rows).depthRange(k, depth);
       if (packsLeft) {
-        packPanels(slice.left, slice.depth, slice.rows, slice.leftDepthStride, 1, left);
-        slice.left = left;
-        slice.leftDepthStride = kPanel;
+        packStrips(slice.left, slice.depth, slice.rows, slice.leftDepthStride, strips);
+        slice.left = strips;
+        slice.leftDepthStride = height;
       }
       for (int64_t col = 0; col < whole.cols; col += cols) {
-        const SmallProduct block = packColumns(slice, col, cols, right);
-        if (packsLeft) {
-          multiplyStrips(block, kPanel, Panels::stride(block.depth));
-        } else {
-          multiplyStrips(block, kStrip, kStrip * block.leftRowStride);
-        }
+        Product block = slice.columnRange(col, cols);
+        packPanels(block.right, block.depth, block.cols, block.rightStride, block.rightColumnStride,
+                   panels);
+        block.right = panels;
+        block.rightStride = Panels::width();
+        block.panelStride = Panels::stride(block.depth);
+        multiplyStrips(block, height * (packsLeft ? block.depth : block.leftRowStride));
       }
     }
   }
@@ -101,7 +107,7 @@ void splitDepth(const Product& whole, int threads) {
   const Tensor extra = Tensor::empty(cpu(), {threads - 1, size});
   auto* sums = cpu().data<float>(extra);
   parallelFor(whole.depth, threads, [&](int thread, int64_t begin, int64_t end) {
-    Product share = part(whole, 0, whole.rows, begin, end - begin);
+    Product share = whole.depthRange(begin, end - begin);
     if (thread > 0) {
       share.result = sums + (thread - 1) * size;
       share.resultStride = whole.cols;
@@ -120,27 +126,36 @@ void splitDepth(const Product& whole, int threads) {
 }
 
 int threadsOf(const Factor& left, const Factor& right) {
-  return threadsFor(left.matrix.size() * right.cols() / 8);
+  return threadsFor(left.matrix.size() * inWholeVectors(right.cols()) / 8);
 }
 
-bool splitsDepth(const Factor& left, const Factor& right) {
-  const int64_t results = left.rows() * right.cols();
+enum class Split { Rows, Depth, Columns };
+
+/// Along the stored rows of the largest matrix.
+Split splitOf(const Factor& left, const Factor& right) {
   const int64_t leftSize = left.matrix.size();
   const int64_t rightSize = right.matrix.size();
-  if (results >= std::max(leftSize, rightSize)) return false;
-  return rightSize > leftSize || left.isTransposed;
+  if (left.rows() * right.cols() >= std::max(leftSize, rightSize)) return Split::Rows;
+  if (rightSize > leftSize) return right.isTransposed ? Split::Columns : Split::Depth;
+  return left.isTransposed ? Split::Depth : Split::Rows;
 }
 
 }  // namespace
 
 bool suitsPackedProduct(const Factor& left, const Factor& right) {
   constexpr int64_t kShortestShare = 48;
-  if (2 * vectorLanes() != kPanel || right.cols() % kPanel != 0) return false;
-  if (std::min(left.rows(), left.cols()) < 12) return false;
-  const int64_t shortest = kShortestShare * threadsOf(left, right);
+  const int64_t rows = left.rows(), depth = left.cols(), cols = right.cols();
+  const int lanes = vectorLanes();
+  if (lanes < 8 || rows < 2 * rowsTogether() || depth < 12) return false;
+  // With AVX-512, oneDNN is as fast once a product is large enough to hide its set-up.
+  if (lanes == 16 ? cols < 64 || rows * depth * cols > 1 << 27 : cols % Panels::width() != 0) {
+    return false;
+  }
+  const Split split = splitOf(left, right);
+  const int64_t length = split == Split::Rows ? rows : (split == Split::Depth ? depth : cols);
   // Transposing costs more than copying, so it needs more rows to pay.
-  if (right.isTransposed) return !splitsDepth(left, right) && left.rows() >= 4 * shortest;
-  return (splitsDepth(left, right) ? left.cols() : left.rows()) >= shortest;
+  const int64_t shares = right.isTransposed && split == Split::Rows ? 2 : 1;
+  return length >= kShortestShare * shares * threadsOf(left, right);
 }
 
 void multiplyPacked(const Factor& left, const Factor& right, const Target& product) {
@@ -159,10 +174,20 @@ void multiplyPacked(const Factor& left, const Factor& right, const Target& produ
                        .adds = product.write == Write::Add},
                       right.isTransposed ? rightStride : 1};
   const int threads = threadsOf(left, right);
-  if (threads > 1 && splitsDepth(left, right)) return splitDepth(whole, threads);
-  parallelFor(whole.rows, threads, [&](int, int64_t begin, int64_t end) {
-    multiplyInBlocks(part(whole, begin, end - begin, 0, whole.depth));
-  });
+  if (threads == 1) return multiplyInBlocks(whole);
+  switch (splitOf(left, right)) {
+    case Split::Rows:
+      return parallelFor(whole.rows, threads, [&](int, int64_t begin, int64_t end) {
+        multiplyInBlocks(whole.rowRange(begin, end - begin));
+      });
+    case Split::Depth:
+      return splitDepth(whole, static_cast<int>(std::min<int64_t>(threads, whole.depth)));
+    case Split::Columns:
+      const int64_t width = Panels::width();
+      return parallelFor(piecesOf(whole.cols, width), threads, [&](int, int64_t begin, int64_t end) {
+        multiplyInBlocks(whole.columnRange(begin * width, (end - begin) * width));
+      });
+  }
 }
 
 }  // namespace paddle

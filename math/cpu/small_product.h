@@ -4,8 +4,13 @@
 
 namespace paddle {
 
+class Lookahead;
+
 /// Floats in a vector of the instruction set in use.
 int vectorLanes();
+
+/// Rows of a product that are computed together, with the registers of that instruction set.
+int rowsTogether();
 
 inline int64_t inWholeVectors(int64_t count) {
   const int64_t lanes = vectorLanes();
@@ -14,21 +19,22 @@ inline int64_t inWholeVectors(int64_t count) {
 
 /// A product of matrices that are already in the cache, so that packing them would not pay.
 struct SmallProduct {
-  /// Rows that are computed together; a multiple of this wastes nothing.
+  /// What `rowsTogether()` is with 16 registers.
   static constexpr int kRowsTogether = 6;
 
-  int64_t rows, depth, cols;  ///< `cols` is a multiple of `vectorLanes()`
+  int64_t rows, depth, cols;
   const float* left;
-  int64_t leftRowStride, leftDepthStride;  ///< either may be 1, so the left side can be transposed
-  const float* right;
+  int64_t leftRowStride, leftDepthStride;  ///< one is 1, so the left side can be transposed
+  const float* right;  ///< its rows are read in whole vectors
   int64_t rightStride;
   float* result;
   int64_t resultStride;
   bool adds;
   /// Where the right side is in panels: from one to the next. Otherwise 0.
   int64_t panelStride = 0;
-  /// May be null: rows like those of `left`, to fetch meanwhile. Then `cols` fills whole panels.
+  /// May be null: rows like those of `left`, to fetch meanwhile.
   const float* nextLeft = nullptr;
+  Lookahead* ahead = nullptr;
 };
 
 /// On the calling thread. Each value is summed in the order of the depth, whatever the sizes.
@@ -44,5 +50,10 @@ struct Panels {
 /// Copies a matrix into panels, and fills the last one up with zeros. One of the strides is 1.
 void packPanels(const float* matrix, int64_t depth, int64_t cols, int64_t depthStride,
                 int64_t colStride, float* panels);
+
+/// Copies a transposed left side into strips of `rowsTogether()` rows, each of them contiguous and
+/// still transposed.
+void packStrips(const float* matrix, int64_t depth, int64_t rows, int64_t depthStride,
+                float* strips);
 
 }  // namespace paddle

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "math/cpu/lookahead.h"
 #include "math/cpu/tuned_kernels.h"
 #include "math/kernels/row_moves.h"
 #include "math/kernels/sparse.h"
@@ -24,7 +25,6 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr int kLanes = hn::MaxLanes(hn::ScalableTag<float>());
-constexpr int64_t kFloatsPerLine = 16;
 /// About as many cache misses as a core can wait for at once.
 constexpr int64_t kRowsAhead = 24;
 

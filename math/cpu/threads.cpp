@@ -3,9 +3,11 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
+#include <vector>
 
 #include "utils/error.h"
 
@@ -110,6 +112,27 @@ void parallelFor(int64_t count, int shares,
   for (int share = 0; share < shares; ++share) {
     body(share, count * share / shares, count * (share + 1) / shares);
   }
+}
+
+void parallelBalanced(int64_t count, int threads, const std::function<void(int, int64_t)>& body) {
+  // The owner goes up and the others down. Whoever counts an item off may take one, so they never
+  // meet.
+  struct alignas(64) Share {
+    std::atomic<int64_t> left, end;
+  };
+  std::vector<Share> shares(threads);
+  const auto startOf = [&](int share) { return count * share / threads; };
+  for (int i = 0; i < threads; ++i) {
+    shares[i].left = startOf(i + 1) - startOf(i);
+    shares[i].end = startOf(i + 1);
+  }
+  parallelFor(threads, threads, [&](int thread, int64_t, int64_t) {
+    for (int64_t item = startOf(thread); shares[thread].left-- > 0; ++item) body(thread, item);
+    for (int step = 1; step < threads; ++step) {
+      Share& other = shares[(thread + step) % threads];
+      while (other.left > 0 && other.left-- > 0) body(thread, --other.end);
+    }
+  });
 }
 
 }  // namespace paddle

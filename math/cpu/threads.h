@@ -51,4 +51,9 @@ int threadsFor(int64_t work);
 void parallelFor(int64_t count, int shares,
                  const std::function<void(int share, int64_t begin, int64_t end)>& body);
 
+/// Calls `body(thread, item)` for each item below `count`. Each thread starts with its even share;
+/// when it is done, it takes items from the others' ends, so one slow core holds nobody up.
+void parallelBalanced(int64_t count, int threads,
+                      const std::function<void(int thread, int64_t item)>& body);
+
 }  // namespace paddle

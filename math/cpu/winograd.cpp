@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "math/cpu/lookahead.h"
 #include "math/cpu/small_product.h"
 #include "math/cpu/threads.h"
 #include "math/cpu/vector_loops.h"
@@ -11,8 +12,6 @@
 
 namespace paddle::winograd {
 namespace {
-
-constexpr int64_t kCacheLine = 16;  // in floats
 
 int64_t tilesAlong(int64_t pixels) { return (pixels + kTile - 1) / kTile; }
 
@@ -36,7 +35,7 @@ int64_t tilesInBlock(const Convolution& shape) {
 }
 
 /// An odd number of cache lines, so that what lies this far apart does not crowd into one set.
-int64_t spacious(int64_t floats) { return (((floats - 1) / kCacheLine + 1) | 1) * kCacheLine; }
+int64_t spacious(int64_t floats) { return (((floats - 1) / kFloatsPerLine + 1) | 1) * kFloatsPerLine; }
 
 Domain fromTile(const Domain& domain, int64_t tile) {
   return {domain.at(0, tile), domain.pointStride, domain.tileStride};
@@ -60,7 +59,7 @@ DomainBuffer blockBuffer(const Convolution& shape, int64_t channels, int64_t til
 /// A point's matrix is compact, since the products read it many times.
 DomainBuffer filterBuffer(const Convolution& shape) {
   const int64_t filters = shape.out.count;
-  const int64_t rowStride = filters < 8 * kCacheLine ? filters : spacious(filters);
+  const int64_t rowStride = filters < 8 * kFloatsPerLine ? filters : spacious(filters);
   const int64_t pointStride = spacious(shape.in.count * rowStride);
   return {pairsOfPoints(shape) * pointStride, pointStride, rowStride};
 }
@@ -145,12 +144,34 @@ DomainBuffer transformFilters(const Convolution& shape, const Tensor& weights, W
   return domain;
 }
 
+/// The rows of pixels that some tiles cover.
+void askFor(const Tiles& tiles, int64_t first, int64_t count, Lookahead& ahead) {
+  if (count <= 0) return;
+  const auto [channels, block] = tiles.channels;
+  const int64_t side = tiles.role == Role::Input ? pointsFor(tiles.window) : kTile;
+  const int64_t pixels = tiles.height * tiles.width;
+  const int64_t last = (first + count - 1) / tiles.across;
+  for (int64_t band = first / tiles.across; band <= last;) {
+    const int64_t image = band / tiles.down;
+    const int64_t end = std::min(last + 1, (image + 1) * tiles.down);
+    const int64_t top = std::max<int64_t>(0, tiles.top + band % tiles.down * kTile);
+    const int64_t bottom = std::min(tiles.height, tiles.top + (end - 1) % tiles.down * kTile + side);
+    const int64_t groups = bottom - top == tiles.height ? channels : block;
+    for (int64_t channel = 0; channel < channels; channel += groups) {
+      ahead.add(tiles.images + (image * channels + channel) * pixels + top * tiles.width * block,
+                (bottom - top) * tiles.width * groups);
+    }
+    band = end;
+  }
+}
+
 void multiplyPoints(const Convolution& shape, const Domain& x, const Filters& filters,
-                    const Domain& y, int64_t tiles, int64_t begin, int64_t end) {
+                    const Domain& y, int64_t tiles, int64_t begin, int64_t end,
+                    Lookahead* ahead = nullptr) {
   for (int64_t point = begin; point < end; ++point) {
     multiplySmall({tiles, shape.in.count, shape.out.count, x.at(point), x.tileStride, 1,
                    filters.values + point * filters.pointStride, filters.rowStride, y.at(point),
-                   y.tileStride, false, filters.panelStride});
+                   y.tileStride, false, filters.panelStride, nullptr, ahead});
   }
 }
 
@@ -179,15 +200,18 @@ void correlate(const Convolution& shape, const Tensor& input, const Filters& fil
       oneForEach(threads, [&] { return blockBuffer(shape, shape.in.count, block); });
   const auto outputs =
       oneForEach(threads, [&] { return blockBuffer(shape, shape.out.count, block); });
-  parallelFor(tiles, threads, [&](int thread, int64_t begin, int64_t end) {
-    for (int64_t first = begin; first < end; first += block) {
-      const int64_t count = std::min(block, end - first);
-      toDomain(from, first, count, inputs[thread]);
-      multiplyPoints(shape, inputs[thread], filters, outputs[thread], count, 0,
-                     pairsOfPoints(shape));
-      fromDomain(outputs[thread], to, first, count, finish);
-    }
-  });
+  const auto body = [&](int thread, int64_t index) {
+    const int64_t first = index * block;
+    const int64_t count = std::min(block, tiles - first);
+    toDomain(from, first, count, inputs[thread]);
+    Lookahead ahead;
+    askFor(to, first, count, ahead);
+    askFor(from, first + count, std::min(block, tiles - first - count), ahead);
+    multiplyPoints(shape, inputs[thread], filters, outputs[thread], count, 0, pairsOfPoints(shape),
+                   &ahead);
+    fromDomain(outputs[thread], to, first, count, finish);
+  };
+  parallelBalanced((tiles - 1) / block + 1, threads, body);
 }
 
 /// Adds up the threads' sums, and takes them out of the domain into the weights' order.
@@ -312,9 +336,13 @@ void convolveBackwardWeights(const Convolution& shape, const Tensor& input,
       const int64_t count = std::min(block, end - first);
       toDomain(ofInput, first, count, x);
       toDomain(ofGradient, first, count, g);
+      Lookahead ahead;
+      for (const Tiles& each : {ofInput, ofGradient}) {
+        askFor(each, first + count, std::min(block, end - first - count), ahead);
+      }
       for (int64_t point = 0; point < pairsOfPoints(shape); ++point) {
         multiplySmall({shape.in.count, count, shape.out.count, x.at(point), 1, x.tileStride,
-                       g.at(point), g.tileStride, sum.at(point), sum.tileStride, first > begin});
+                       g.at(point), g.tileStride, sum.at(point), sum.tileStride, first > begin, 0, nullptr, &ahead});
       }
     }
   });

@@ -30,4 +30,15 @@ void MatrixProduct::backward(const ProductMemo& memo, Backward& call) const {
   }
 }
 
+void MatrixProduct::backwardForUpdate(const ProductMemo& memo, Backward& call) const {
+  if (!call.wants(1) || memo.input.sparse || call.products != &WeightProducts::immediate()) {
+    return backward(memo, call);
+  }
+  Gradient* ofWeights = std::exchange(call.gradients[1], nullptr);
+  backward(memo, call);
+  TransposedProduct product{memo.input.value, call.outputGradient};
+  if (transposesWeights_) std::swap(product.left, product.right);
+  ofWeights->addProduct(std::move(product));
+}
+
 }  // namespace paddle

@@ -21,6 +21,9 @@ class MatrixProduct final : public LayerWith<ProductMemo> {
   ProductMemo forward(Forward& call) const override;
   void multiplyInto(const Target& product, const Forward& call) const;
   void backward(const ProductMemo& memo, Backward& call) const override;
+  /// The same, but it may leave the weights' gradient for their update to compute. For a step that
+  /// does nothing after it.
+  void backwardForUpdate(const ProductMemo& memo, Backward& call) const;
 
  private:
   bool transposesWeights_;

@@ -1,0 +1,100 @@
+#include "math/product_rows.h"
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "math/cpu/lookahead.h"
+#include "math/cpu/small_product.h"
+#include "math/cpu/threads.h"
+#include "math/device.h"
+
+namespace paddle {
+namespace {
+
+/// One thread's copies of the two sides, and its block of the result.
+class BlockMaker {
+ public:
+  BlockMaker(const TransposedProduct& product, int64_t height)
+      : left_(product.left),
+        right_(product.right),
+        panels_(Tensor::empty(cpu(), {(right_.cols() - 1) / Panels::width() + 1,
+                                      Panels::stride(right_.rows())})),
+        strips_(Tensor::empty(cpu(), {height, left_.rows()})),
+        block_(Tensor::empty(cpu(), {height, right_.cols()})) {}
+
+  Tensor make(int64_t first, Lookahead& ahead) {
+    const int64_t depth = left_.rows();
+    const int64_t rows = std::min(block_.rows(), left_.cols() - first);
+    auto* panels = cpu().data<float>(panels_);
+    auto* strips = cpu().data<float>(strips_);
+    if (!std::exchange(isPacked_, true)) {
+      packPanels(cpu().data<float>(right_), depth, right_.cols(), right_.rowStride(), 1, panels);
+    }
+    packStrips(cpu().data<float>(left_) + first, depth, rows, left_.rowStride(), strips);
+    const int64_t height = rowsTogether();
+    for (int64_t row = 0; row < rows; row += height) {
+      multiplySmall({.rows = std::min(height, rows - row),
+                     .depth = depth,
+                     .cols = block_.cols(),
+                     .left = strips + row * depth,
+                     .leftRowStride = 1,
+                     .leftDepthStride = height,
+                     .right = panels,
+                     .rightStride = Panels::width(),
+                     .result = cpu().data<float>(block_) + row * block_.cols(),
+                     .resultStride = block_.cols(),
+                     .adds = false,
+                     .panelStride = panels_.cols(),
+                     .ahead = &ahead});
+    }
+    return block_.rowRange(0, rows);
+  }
+
+ private:
+  const Tensor& left_;
+  const Tensor& right_;
+  Tensor panels_;
+  Tensor strips_;
+  Tensor block_;
+  bool isPacked_ = false;
+};
+
+}  // namespace
+
+bool TransposedProduct::suitsBlocks() const {
+  // Each thread keeps the right side in its second-level cache, which is larger with AVX-512.
+  const int64_t mostRight = int64_t{vectorLanes()} << 13;
+  constexpr int64_t kFewestResults = 1 << 15;
+  constexpr int64_t kFewestRowsEach = 48;
+  if (&left.device() != &cpu() || left.rows() == 0) return false;
+  const int64_t results = left.cols() * right.cols();
+  return right.size() <= mostRight && right.cols() >= Panels::width() &&
+         results >= kFewestResults && left.cols() >= kFewestRowsEach * threadCount() &&
+         left.cols() >= left.rows();
+}
+
+void TransposedProduct::forEachBlock(
+    std::span<const Tensor> alongside,
+    const std::function<void(int64_t, const Tensor&)>& use) const {
+  constexpr int64_t kBlockFloats = 12288;
+  const int64_t height =
+      std::clamp<int64_t>(kBlockFloats / right.cols() / rowsTogether(), 1, 4) * rowsTogether();
+  const int64_t blocks = (left.cols() - 1) / height + 1;
+  const int threads = threadsFor(left.cols() * right.cols() * (4 + left.rows() / 8));
+  std::vector<BlockMaker> makers;
+  makers.reserve(threads);
+  for (int i = 0; i < threads; ++i) makers.emplace_back(*this, height);
+  parallelBalanced(blocks, threads, [&](int thread, int64_t block) {
+    const OnThisThread alone;
+    const int64_t first = block * height;
+    Lookahead ahead;
+    for (const Tensor& tensor : alongside) {
+      ahead.add(cpu().data<float>(tensor) + first * tensor.rowStride(),
+                (std::min(height, tensor.rows() - first) - 1) * tensor.rowStride() + tensor.cols());
+    }
+    use(first, makers[thread].make(first, ahead));
+  });
+}
+
+}  // namespace paddle
