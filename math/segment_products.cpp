@@ -3,7 +3,7 @@
 #include <glog/logging.h>
 
 #include "math/kernels/segment_products.h"
-#include "math/launch.h"
+#include "math/launch_on_segments.h"
 
 namespace paddle {
 namespace {
@@ -11,20 +11,12 @@ namespace {
 constexpr int64_t kTanhWork = 8;
 
 template <class Kernel>
-void launchProducts(const Ragged& segments, const Tensor& rows, int64_t work,
-                    const Kernel& kernel) {
-  CHECK_EQ(segments.rows(), rows.rows());
-  launch(rows.device(), segments.count(),
-         work * rows.size() / std::max<int64_t>(1, segments.count()), kernel);
-}
-
-template <class Kernel>
 void multiplyBySegments(const Tensor& a, const Tensor& b, const Target& result, const Tensor& rows,
                         const Ragged& segments) {
   Device& device = a.device();
-  launchProducts(segments, rows, 1,
-                 Kernel{rowsOf(a, device), rowsOf(b, device), rowsOf(result.tensor, device),
-                        device.data<int64_t>(segments.onDevice()), result.write == Write::Add});
+  launchOnSegments(rows, segments,
+                   Kernel{rowsOf(a, device), rowsOf(b, device), rowsOf(result.tensor, device),
+                          device.data<int64_t>(segments.onDevice()), result.write == Write::Add});
 }
 
 }  // namespace
@@ -49,10 +41,11 @@ Tensor scoreAdditively(const AdditiveScoring& scoring) {
   CHECK(weights.isContiguous() && weights.size() == keys.cols());
   Device& device = keys.device();
   Tensor scores = Tensor::empty(device, {keys.rows(), 1});
-  launchProducts(
-      segments, keys, kTanhWork,
+  launchOnSegments(
+      keys, segments,
       ScoreAdditively{rowsOf(queries, device), rowsOf(keys, device), rowsOf(scores, device),
-                      device.data<float>(weights), device.data<int64_t>(segments.onDevice())});
+                      device.data<float>(weights), device.data<int64_t>(segments.onDevice())},
+      kTanhWork);
   return scores;
 }
 
@@ -63,11 +56,12 @@ void scoreAdditivelyBackward(const AdditiveScoring& scoring, const Tensor& ofSco
   const auto& [queries, keys, weights, segments] = scoring;
   Device& device = keys.device();
   const Tensor shares = Tensor::zeros(device, queries.shape());
-  launchProducts(segments, keys, kTanhWork,
-                 ScoreAdditivelyBackward{
-                     rowsOf(queries, device), rowsOf(keys, device), rowsOf(ofScores, device),
-                     rowsOf(ofQueries, device), rowsOf(ofKeys, device), rowsOf(shares, device),
-                     device.data<float>(weights), device.data<int64_t>(segments.onDevice())});
+  launchOnSegments(keys, segments,
+                   ScoreAdditivelyBackward{
+                       rowsOf(queries, device), rowsOf(keys, device), rowsOf(ofScores, device),
+                       rowsOf(ofQueries, device), rowsOf(ofKeys, device), rowsOf(shares, device),
+                       device.data<float>(weights), device.data<int64_t>(segments.onDevice())},
+                   kTanhWork);
   if (ofWeights) map(kSame, {shares}, {sumPerChannel(ofWeights)});
 }
 

@@ -2,23 +2,10 @@
 
 #include <glog/logging.h>
 
-#include <algorithm>
-
 #include "math/kernels/segments.h"
-#include "math/launch.h"
+#include "math/launch_on_segments.h"
 
 namespace paddle {
-namespace {
-
-/// Launches `kernel` on each segment of `matrix`.
-template <class Kernel>
-void launchOnSegments(const Tensor& matrix, const Ragged& segments, const Kernel& kernel) {
-  CHECK_EQ(matrix.rows(), segments.rows());
-  const int64_t count = segments.count();
-  launch(matrix.device(), count, matrix.size() / std::max<int64_t>(1, count), kernel);
-}
-
-}  // namespace
 
 Tensor sumSegments(const Tensor& values, const Ragged& segments) {
   Tensor sums = Tensor::empty(values.device(), {segments.count(), values.cols()});
