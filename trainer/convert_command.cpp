@@ -15,6 +15,7 @@
 #include "convert/lower/lower.h"
 #include "convert/parameters.h"
 #include "convert/source.h"
+#include "gserver/machines/layer_names.h"
 #include "gserver/machines/model_builder.h"
 #include "gserver/machines/ports.h"
 #include "gserver/machines/prune_model.h"
@@ -226,7 +227,7 @@ ConvertedModel loadModel(const Host& host) {
 std::string summaryOf(const ConvertedModel& model) {
   const ModelConfig& network = model.config.model_config();
   const auto portOf = [&](const std::string& name) {
-    return printable(describePort(*std::ranges::find(network.layers(), name, &LayerConfig::name)));
+    return printable(describePort(findLayer(network, name)));
   };
   std::string text;
   for (const LayerConfig& layer : network.layers()) {

@@ -9,6 +9,7 @@
 #include "convert/graph/stored_graph.h"
 #include "gserver/dataproviders/columns/columns.h"
 #include "gserver/dataproviders/columns/record_encoder.h"
+#include "gserver/machines/layer_names.h"
 #include "gserver/machines/ports.h"
 #include "gserver/machines/prune_model.h"
 #include "trainer/flags.h"
@@ -52,7 +53,7 @@ void addKindsOfFlag(const ModelConfig& network, Kinds& kinds) {
     require(equals != std::string::npos, "it has '{}'; expected LAYER=KIND", entry);
     const std::string name = entry.substr(0, equals);
     if (std::ranges::count(inputs, name) == 0) throw Error(unknownName("input", name, inputs));
-    require(!std::ranges::find(network.layers(), name, &LayerConfig::name)->has_port(),
+    require(!findLayer(network, name).has_port(),
             "input '{}' has a port, which already says what it holds", name);
     kinds[name] = kindNamed(entry.substr(equals + 1));
   }

@@ -36,12 +36,6 @@ bool costsLabels(const LayerConfig& layer) {
          layer.type() == "soft_binary_class_cross_entropy";
 }
 
-const LayerConfig& findLayer(const ModelConfig& model, const std::string& name) {
-  const auto found = std::ranges::find(model.layers(), name, &LayerConfig::name);
-  if (found == model.layers().end()) failOnUnknownLayer(name, model);
-  return *found;
-}
-
 const LayerConfig& findCost(const ModelConfig& model, const std::string& layer) {
   if (!layer.empty()) findLayer(model, layer);
   for (const LayerConfig& cost : model.layers()) {

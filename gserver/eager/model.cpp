@@ -113,10 +113,7 @@ std::pair<Operation, std::vector<std::string>> Model::operation(
   }
   std::vector<std::string> layers;
   for (std::string& output : outputs) {
-    const std::string layer = layerOfOutput(whole, output);
-    if (std::ranges::count(whole.layers(), layer, &LayerConfig::name) == 0) {
-      failOnUnknownLayer(layer, whole);
-    }
+    const std::string layer = findLayer(whole, layerOfOutput(whole, output)).name();
     layers.push_back(exposeLayer(whole, layer));
     if (output == layer) output = layers.back();
   }

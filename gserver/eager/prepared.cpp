@@ -49,9 +49,7 @@ Prepared::Prepared(ModelConfig model, const ParameterList& parameters,
 }
 
 const LayerConfig& Prepared::layer(const std::string& name) const {
-  const auto found = std::ranges::find(config.layers(), name, &LayerConfig::name);
-  if (found == config.layers().end()) failOnUnknownLayer(name, config);
-  return *found;
+  return findLayer(config, name);
 }
 
 std::shared_ptr<Parameter> placeholderFor(ParameterConfig config) {
@@ -63,8 +61,7 @@ std::shared_ptr<Parameter> placeholderFor(ParameterConfig config) {
 }
 
 std::string layerOfOutput(const ModelConfig& model, const std::string& output) {
-  const bool isLayer = std::ranges::count(model.layers(), output, &LayerConfig::name) > 0;
-  return isLayer ? output : output.substr(0, output.rfind(':'));
+  return hasLayer(model, output) ? output : output.substr(0, output.rfind(':'));
 }
 
 }  // namespace paddle::eager

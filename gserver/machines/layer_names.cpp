@@ -1,5 +1,7 @@
 #include "gserver/machines/layer_names.h"
 
+#include <algorithm>
+
 #include "proto/model_config.pb.h"
 #include "utils/error.h"
 #include "utils/suggest.h"
@@ -8,6 +10,16 @@ namespace paddle {
 
 std::string describe(const LayerConfig& layer) {
   return fmt::format("layer '{}' ({})", layer.name(), layer.type());
+}
+
+const LayerConfig& findLayer(const ModelConfig& model, const std::string& name) {
+  const auto found = std::ranges::find(model.layers(), name, &LayerConfig::name);
+  if (found == model.layers().end()) failOnUnknownLayer(name, model);
+  return *found;
+}
+
+bool hasLayer(const ModelConfig& model, const std::string& name) {
+  return std::ranges::count(model.layers(), name, &LayerConfig::name) > 0;
 }
 
 void failOnUnknownLayer(const std::string& name, const ModelConfig& model) {

@@ -9,6 +9,7 @@
 #include "gserver/machines/frame.h"
 #include "gserver/machines/input_checks.h"
 #include "gserver/machines/key_feed.h"
+#include "gserver/machines/layer_names.h"
 #include "gserver/machines/monitors.h"
 #include "gserver/machines/neural_network.h"
 #include "gserver/passes/passes.h"
@@ -101,7 +102,7 @@ constexpr std::array kKinds = {ValueShape::Kind::Dense, ValueShape::Kind::Ids,
 constexpr int kForms = 3 * kKinds.size();  // each kind in rows, sequences and nested sequences
 
 const LayerConfig& layerOfInput(const GraphInput& input, const ModelConfig& model) {
-  return *std::ranges::find(model.layers(), *input.layer, &LayerConfig::name);
+  return findLayer(model, *input.layer);
 }
 
 /// Gives each input in turn the simplest form that the model takes while the later ones may still

@@ -8,6 +8,7 @@
 #include "gserver/layers/definition.h"
 #include "gserver/layers/fixed_weights.h"
 #include "gserver/layers/image/geometry.h"
+#include "gserver/machines/layer_names.h"
 #include "gserver/machines/network_types.h"
 #include "parameter/weight_pattern.h"
 
@@ -169,8 +170,7 @@ void SharedNetwork::changeWeights(const std::function<void(NeuralNetwork&)>& cha
 NeuralNetwork& SharedNetwork::networkFor(FrameShapes frames) {
   std::erase_if(frames, [&](const auto& entry) {
     if (entry.first >= config().input_layer_names_size()) return true;  // `forward` refuses it
-    const LayerConfig& layer = *std::ranges::find(
-        config().layers(), config().input_layer_names(entry.first), &LayerConfig::name);
+    const LayerConfig& layer = findLayer(config(), config().input_layer_names(entry.first));
     return layer.height() == entry.second.height && layer.width() == entry.second.width;
   });
   if (frames.empty()) return *network_;

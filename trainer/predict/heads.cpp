@@ -16,12 +16,6 @@ using Kind = Head::Kind;
 
 constexpr std::string_view kDetector = "detection_output";
 
-const LayerConfig& layerNamed(const ModelConfig& model, const std::string& name) {
-  const auto found = std::ranges::find(model.layers(), name, &LayerConfig::name);
-  if (found == model.layers().end()) failOnUnknownLayer(name, model);
-  return *found;
-}
-
 /// The outer layer that a step knows by this name.
 std::string sourceOf(const ModelConfig& model, const std::string& name) {
   for (const SubModelConfig& group : model.sub_models()) {
@@ -57,7 +51,7 @@ class HeadFinder {
     }
     if (!heads_.empty()) return heads_;
     for (const std::string& name : trained_.output_layer_names()) {
-      if (const LayerConfig& layer = layerNamed(trained_, name); !isCost(layer))
+      if (const LayerConfig& layer = findLayer(trained_, name); !isCost(layer))
         add(ofOutput(layer));
     }
     return heads_;
@@ -72,9 +66,9 @@ class HeadFinder {
 
   Head ofSearch(SubModelConfig& group) const {
     group.mutable_generator()->set_num_results_per_sample(1);
-    const LayerConfig& tokens = layerNamed(trained_, group.out_links(0).link_name());
+    const LayerConfig& tokens = findLayer(trained_, group.out_links(0).link_name());
     Head head{.kind = Kind::Text, .layer = tokens.name(), .name = group.name()};
-    head.mark = layerNamed(trained_, group.generator().eos_layer_name()).eos_id();
+    head.mark = findLayer(trained_, group.generator().eos_layer_name()).eos_id();
     for (const FittedSlot& fitted : data_.fitted().slot()) {
       if (fitted.slot().end_token() && fitted.size() == int64_t(tokens.size()))
         answer(head, fitted);
@@ -84,7 +78,7 @@ class HeadFinder {
 
   Head ofCost(const LayerConfig& cost) {
     const std::string& type = cost.type();
-    const LayerConfig& guess = layerNamed(trained_, cost.inputs(0).input_layer_name());
+    const LayerConfig& guess = findLayer(trained_, cost.inputs(0).input_layer_name());
     const std::string truth = sourceOf(trained_, cost.inputs(1).input_layer_name());
     Head head{.layer = exposeLayer(model_, guess.name()), .name = guess.name()};
     if (type == "rank-cost" || type == "lambda_cost") return head;
@@ -198,7 +192,7 @@ std::vector<Head> headsOfLayers(const std::vector<std::string>& layers, ModelCon
   std::vector<Head> heads;
   heads.reserve(layers.size());
   for (const std::string& name : layers) {
-    heads.push_back({.layer = exposeLayer(model, layerNamed(model, name).name()), .name = name});
+    heads.push_back({.layer = exposeLayer(model, findLayer(model, name).name()), .name = name});
   }
   return heads;
 }

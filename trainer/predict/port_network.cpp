@@ -33,13 +33,6 @@ bool fits(const LayerConfig& input, const Shape& shape) {
   });
 }
 
-const LayerConfig& findOutput(const ModelConfig& model, const std::string& name) {
-  const auto found =
-      std::ranges::find(model.layers(), layerOfOutput(model, name), &LayerConfig::name);
-  if (found == model.layers().end()) failOnUnknownLayer(name, model);
-  return *found;
-}
-
 Tensor idsOf(const NumberType& type, const std::byte* values, int64_t count) {
   constexpr double kLargestExact = 0x1p53;
   Tensor ids = Tensor::empty(cpu(), {count}, DType::Int64);
@@ -113,10 +106,11 @@ PortNetwork::PortNetwork(const ModelUse& use, ModelConfig model,
   for (const LayerConfig& layer : model.layers()) {
     if (layer.type() == "data") inputs_.push_back(layer);
   }
-  for (const std::string& name : outputs) results_.push_back({name, findOutput(model, name)});
+  for (const std::string& name : outputs)
+    results_.push_back({name, findLayer(model, layerOfOutput(model, name))});
   for (const std::string& name :
        outputs.empty() ? outputPorts(model) : std::vector<std::string>()) {
-    const LayerConfig& layer = *std::ranges::find(model.layers(), name, &LayerConfig::name);
+    const LayerConfig& layer = findLayer(model, name);
     results_.push_back({portName(layer), layer});
   }
   std::set<std::string> names;

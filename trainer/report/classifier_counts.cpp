@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "gserver/machines/layer_names.h"
 #include "gserver/machines/neural_network.h"
 #include "proto/model_config.pb.h"
 #include "utils/error.h"
@@ -33,7 +34,7 @@ std::vector<int64_t> classesIn(const Argument& argument, int64_t rows) {
 }
 
 int64_t sizeOfLayer(const ModelConfig& model, const std::string& name) {
-  return std::ranges::find(model.layers(), name, &LayerConfig::name)->size();
+  return findLayer(model, name).size();
 }
 
 }  // namespace
