@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "convert/graph/rewrites.h"
 #include "convert/graph/stored_graph.h"
 #include "convert/lower/lower.h"
 #include "gserver/machines/model_builder.h"
@@ -175,8 +176,10 @@ PortNetwork PortJob::lowerAgain(const StoredArrays& arrays) {
   const bool mayNeedBatches = std::ranges::any_of(graph.exampleDims, [&](const Lengths& dims) {
     return !dims.empty() && dims.front() > stored_.batchSize();
   });
-  convert::LoweredModel lowered = convert::lowerFor(graph, graph.exampleDims);  // checks the shapes
-  if (mayNeedBatches) lowered = convert::lower(graph);
+  // Layers for any batch are made from other shapes than these, so they would not check them.
+  if (mayNeedBatches) convert::specialize(graph, graph.exampleDims);
+  convert::LoweredModel lowered =
+      mayNeedBatches ? convert::lower(graph) : convert::lowerFor(graph, graph.exampleDims);
   lowered.config = completeModel(lowered.config);
   for (const convert::Value& weight : convert::weightsOf(graph)) {
     if (weights_.contains(weight->name)) lowered.values[weight->name] = weights_.at(weight->name);

@@ -180,7 +180,7 @@ Arguments PortNetwork::batchOf(const StoredArrays& arrays, int64_t begin, int64_
 }
 
 /// Whether each place on the first axis gives its results alone. Every step must say so.
-bool PortNetwork::samplesAreApart(const StoredArrays& arrays) const {
+bool PortNetwork::samplesAreApart(const StoredArrays& arrays) {
   const ModelConfig& model = network_->config();
   std::set<int64_t> samples;
   for (const std::string& name : model.input_layer_names()) {
@@ -194,14 +194,20 @@ bool PortNetwork::samplesAreApart(const StoredArrays& arrays) const {
     return false;
   }
   std::vector<GraphInput> kinds;
+  std::vector<bool> holdIds;
   for (const Argument& input : batchOf(arrays, 0, 1)) {
     kinds.push_back({&model.input_layer_names(int(kinds.size())), kindOf(input), 0, false});
+    holdIds.push_back(input.holdsIds());
+  }
+  if (const auto known = stepsAreApart_.find(holdIds); known != stepsAreApart_.end()) {
+    return known->second;
   }
   const Graph steps = buildGraph(model, network_->getParameters(), kinds, {});
-  return std::ranges::all_of(steps.nodes, [&](const Graph::Node& step) {
+  const auto isApart = [&](const Graph::Node& step) {
     return step.layer->reach() != Reach::Batch ||
            (!step.sources.empty() && normalisesByStatistics(model.layers(step.sources.front())));
-  });
+  };
+  return stepsAreApart_[holdIds] = std::ranges::all_of(steps.nodes, isApart);
 }
 
 std::vector<NamedArray> PortNetwork::run(const StoredArrays& arrays) {

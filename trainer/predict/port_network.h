@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "gserver/dataproviders/named_arrays.h"
 #include "trainer/predict/model_use.h"
@@ -40,12 +41,14 @@ class PortNetwork {
 
   const LayerConfig& inputNamed(const std::string& layer) const;
   Arguments batchOf(const StoredArrays& arrays, int64_t begin, int64_t end) const;
-  bool samplesAreApart(const StoredArrays& arrays) const;
+  bool samplesAreApart(const StoredArrays& arrays);
 
   const ModelUse& use_;
   std::vector<LayerConfig> inputs_;
   std::vector<Result> results_;
   std::unique_ptr<NeuralNetwork> network_;
+  /// By which of the inputs hold ids, which is all that the steps depend on.
+  std::map<std::vector<bool>, bool> stepsAreApart_;
 };
 
 }  // namespace paddle::predict
