@@ -1,7 +1,6 @@
 // The layers that read scores of classes.
 
 #include <cmath>
-#include <numeric>
 
 #include "convert/caffe/mappers.h"
 #include "utils/error.h"
@@ -16,9 +15,7 @@ Value floatsOf(const Call& call, const Value& x) {
 /// Over the axes from `first` on, of which there may be none.
 Value reduced(const Call& call, const char* op, const Value& x, int first = 0) {
   if (first == x->rank()) return x;
-  Lengths axes(x->rank() - first);
-  std::iota(axes.begin(), axes.end(), first);
-  return call.add(op, {x}, {{"axes", axes}});
+  return call.add(op, {x}, {{"axes", axesBetween(first, x->rank())}});
 }
 
 /// The second bottom, in the shape that the scores have without their axis of classes.

@@ -1,7 +1,5 @@
 #include "convert/caffe/mappers.h"
 
-#include <numeric>
-
 #include "utils/error.h"
 
 namespace paddle::convert::caffe {
@@ -17,8 +15,7 @@ Value flattened(const Call& call, int64_t first, int64_t last) {
 /// An operand that covers the first bottom's axes from `axis` on, as broadcasting wants it.
 Value alignedAt(const Call& call, int axis, const Value& operand) {
   if (operand->rank() == 0) return operand;
-  Lengths axes(call.x()->rank() - axis - operand->rank());
-  std::iota(axes.begin(), axes.end(), operand->rank());
+  const Lengths axes = axesBetween(operand->rank(), call.x()->rank() - axis);
   return axes.empty() ? operand : call.add("unsqueeze", {operand}, {{"axes", axes}});
 }
 

@@ -31,10 +31,6 @@ std::optional<Lengths> evenPads(const Attributes& attributes) {
   return befores;
 }
 
-Value inputAt(const Node& node, size_t index) {
-  return index < node.inputs.size() ? node.inputs[index] : nullptr;
-}
-
 /// The state holds only floats.
 bool isExactAsFloats(const Value& constant) {
   const auto isExact = [](double number) { return std::abs(number) <= 0x1p24; };
@@ -87,7 +83,7 @@ std::vector<std::string> windowOptions(const Attributes& attributes) {
 
 std::string wishOf(const Node& node) {
   // "block.conv1.weight" names its module better than an exporter's "/block/conv1/Conv".
-  const Value weight = inputAt(node, node.op == "batch_norm" ? 3 : node.op == "gather" ? 0 : 1);
+  const Value weight = inputOf(node, node.op == "batch_norm" ? 3 : node.op == "gather" ? 0 : 1);
   if (weight && weight->weight) {
     const size_t dot = weight->name.rfind('.');
     if (dot != std::string::npos && dot > 0) return weight->name.substr(0, dot);
@@ -142,8 +138,8 @@ std::optional<Members::Module> Members::describe(const Node& node) const {
 /// A module with a weight and perhaps a bias.
 std::optional<Members::Module> Members::describeWeighted(const Node& node) {
   const Attributes& given = node.attributes;
-  const Value weight = inputAt(node, 1);
-  const Value bias = inputAt(node, 2);
+  const Value weight = inputOf(node, 1);
+  const Value bias = inputOf(node, 2);
   if (!weight || productOf(weight->dims) == 0) return {};
   const bool isTransposed = node.op == "conv_transpose";
   std::string function;

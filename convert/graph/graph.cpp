@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <unordered_map>
 #include <unordered_set>
 
 #include "convert/graph/constants.h"
@@ -41,6 +40,14 @@ void collectWeights(const Block& block, std::unordered_set<Value>& seen, Values&
     for (const Block& inner : node.blocks) collectWeights(inner, seen, weights);
   }
   collect(block.outputs);
+}
+
+void countReads(const Block& block, std::unordered_map<Value, int>& counts) {
+  for (const Node& node : block.nodes) {
+    for (const Value& input : node.inputs) ++counts[input];
+    for (const Block& inner : node.blocks) countReads(inner, counts);
+  }
+  for (const Value& output : block.outputs) ++counts[output];
 }
 
 class Printer {
@@ -130,6 +137,22 @@ std::vector<double> Attributes::numbers(std::string_view name,
                                         std::optional<std::vector<double>> fallback) const {
   if (const auto* whole = ifHeld<Lengths>(entries_, name)) return {whole->begin(), whole->end()};
   return attributeIn(entries_, name, std::move(fallback), "a list of numbers");
+}
+
+Value inputOf(const Node& node, size_t index) {
+  return index < node.inputs.size() ? node.inputs[index] : nullptr;
+}
+
+std::unordered_map<Value, int> readCountsOf(const Block& block) {
+  std::unordered_map<Value, int> counts;
+  countReads(block, counts);
+  return counts;
+}
+
+Lengths axesBetween(int64_t first, int64_t end) {
+  Lengths axes;
+  for (int64_t axis = first; axis < end; ++axis) axes.push_back(axis);
+  return axes;
 }
 
 Values weightsOf(const Graph& graph) {

@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <variant>
 #include <vector>
 
@@ -102,6 +103,15 @@ struct Graph {
   /// The outputs that training minimises, by name, and their weights.
   std::map<std::string, double> losses;
 };
+
+/// Input `index` of the node, or null if it has none.
+Value inputOf(const Node& node, size_t index);
+
+/// How often each value is an input of a node or an output of a block, inner blocks included.
+std::unordered_map<Value, int> readCountsOf(const Block& block);
+
+/// first, first + 1, ... below `end`.
+Lengths axesBetween(int64_t first, int64_t end);
 
 /// Every weight that the graph reads, once, in the order of first use.
 Values weightsOf(const Graph& graph);

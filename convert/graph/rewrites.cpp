@@ -53,20 +53,12 @@ void requireKnownLengths(const Block& block) {
 class WeightFolder {
  public:
   Graph fold(Graph graph) {
-    count(graph.body);
+    readers_ = readCountsOf(graph.body);
     fold(graph.body);
     return rebuildWith(graph, folded_);
   }
 
  private:
-  void count(const Block& block) {
-    for (const Node& node : block.nodes) {
-      for (const Value& input : node.inputs) ++readers_[input];
-      for (const Block& inner : node.blocks) count(inner);
-    }
-    for (const Value& output : block.outputs) ++readers_[output];
-  }
-
   void fold(Block& block) {
     std::vector<Node> others;
     for (Node& node : block.nodes) {
@@ -114,7 +106,7 @@ class WeightFolder {
     return true;
   }
 
-  std::unordered_map<Value, int64_t> readers_;
+  std::unordered_map<Value, int> readers_;
   std::map<Value, Value> folded_;
 };
 

@@ -81,22 +81,14 @@ std::string Draft::Names::claim(const std::string& wish) {
   return name;
 }
 
-Draft::Draft(const Graph& graph, const Values& weights) : graph_(graph) {
+Draft::Draft(const Graph& graph, const Values& weights)
+    : graph_(graph), readerCounts_(readCountsOf(graph.body)) {
   require(!graph.body.inputs.empty(), "the model has no input; expected at least one");
-  countReaders(graph.body);
   for (const Value& weight : weights) {
     if (productOf(weight->dims) > 0) declare(weight, weight->name);
   }
   for (const Value& input : graph.body.inputs) {
     inContext(fmt::format("input '{}'", input->name), [&] { addInput(input); });
-  }
-}
-
-void Draft::countReaders(const Block& block) {
-  for (const Value& output : block.outputs) ++readerCounts_[output];
-  for (const Node& node : block.nodes) {
-    for (const Value& input : node.inputs) ++readerCounts_[input];
-    for (const Block& inner : node.blocks) countReaders(inner);
   }
 }
 

@@ -88,7 +88,6 @@ class Draft {
     std::unordered_map<std::string, int> suffixes_;
   };
 
-  void countReaders(const Block& block);
   void lower(const Node& node);
   void nameAfterNode(Place& result);
   Place addNamed(LayerConfig layer, Lengths dims);

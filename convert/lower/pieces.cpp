@@ -78,10 +78,6 @@ std::optional<double> numberIn(const Place& place) {
   return static_cast<double>(id);
 }
 
-Value inputOf(const Node& node, size_t index) {
-  return index < node.inputs.size() ? node.inputs[index] : nullptr;
-}
-
 Places operandsOf(const Draft& draft, const Node& node) {
   Places all;
   all.reserve(node.inputs.size());

@@ -13,8 +13,6 @@ Place filledWith(float value, int64_t count);
 Place numberLike(const Place& like, double value);
 /// The value of a constant that has just one.
 std::optional<double> numberIn(const Place& place);
-/// Input `index` of the node, or null if it has none.
-Value inputOf(const Node& node, size_t index);
 Places operandsOf(const Draft& draft, const Node& node);
 const Lengths& outputDims(const Node& node);
 

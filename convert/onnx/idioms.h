@@ -75,12 +75,6 @@ inline Value productOfLengths(Operation& op, std::span<const Value> lengths) {
   return product;
 }
 
-inline Lengths axesBetween(int64_t first, int64_t end) {
-  Lengths axes;
-  for (int64_t axis = first; axis < end; ++axis) axes.push_back(axis);
-  return axes;
-}
-
 /// With axis `from` at `to`, and the others in their order.
 inline Value moved(Operation& op, const Value& x, int64_t from, int64_t to) {
   from = axisAmong(from, x->rank());

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
-#include <cmath>
 #include <cstring>
 #include <fstream>
 #include <limits>
 
+#include "convert/short_floats.h"
 #include "gserver/layers/tensor/shapes.h"
 #include "proto/import/onnx.pb.h"
 #include "utils/error.h"
@@ -41,17 +41,6 @@ Encoding encodingOf(int64_t dataType) {
   fail("the data type is {}; expected floats of 16 to 64 bits, integers of 8 to 64, or bool",
        isNamed ? TensorProto::DataType_Name(static_cast<int>(dataType)) : std::to_string(dataType));
 }
-
-float widenedHalf(uint16_t bits) {
-  const int exponent = (bits >> 10) & 31;
-  const int fraction = bits & 1023;
-  float size = std::ldexp(static_cast<float>(exponent == 0 ? fraction : 1024 + fraction),
-                          std::max(exponent, 1) - 25);
-  if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
-  return (bits >> 15) != 0 ? -size : size;
-}
-
-float widenedBrainFloat(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
 int64_t signedOf(uint64_t value) {
   require(value <= std::numeric_limits<int64_t>::max(), "the value {} is past the range of int64",

@@ -1,10 +1,9 @@
 #include "convert/torchscript/stored_tensors.h"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <cstring>
 
+#include "convert/short_floats.h"
 #include "utils/error.h"
 
 namespace paddle::convert::script {
@@ -25,18 +24,9 @@ void widen(const char* from, void* to) {
   *static_cast<To*>(to) = static_cast<To>(load<From>(from));  // NOLINT(bugprone-signed-char-misuse)
 }
 
-void widenHalf(const char* from, void* to) {
-  const auto bits = load<uint16_t>(from);
-  const int exponent = (bits >> 10) & 31;
-  const auto fraction = static_cast<float>(bits & 1023);
-  float size =
-      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
-  if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
-  *static_cast<float*>(to) = bits >> 15 ? -size : size;
-}
-
-void widenBrainFloat(const char* from, void* to) {
-  *static_cast<float*>(to) = std::bit_cast<float>(uint32_t{load<uint16_t>(from)} << 16);
+template <float (*kWidened)(uint16_t)>
+void widenShort(const char* from, void* to) {
+  *static_cast<float*>(to) = kWidened(load<uint16_t>(from));
 }
 
 struct Encoding {
@@ -49,8 +39,8 @@ struct Encoding {
 constexpr Encoding kEncodings[] = {
     {"torch.FloatStorage", 4, DType::Float32, widen<float, float>},
     {"torch.DoubleStorage", 8, DType::Float32, widen<double, float>},
-    {"torch.HalfStorage", 2, DType::Float32, widenHalf},
-    {"torch.BFloat16Storage", 2, DType::Float32, widenBrainFloat},
+    {"torch.HalfStorage", 2, DType::Float32, widenShort<widenedHalf>},
+    {"torch.BFloat16Storage", 2, DType::Float32, widenShort<widenedBrainFloat>},
     {"torch.LongStorage", 8, DType::Int64, widen<int64_t, int64_t>},
     {"torch.IntStorage", 4, DType::Int64, widen<int32_t, int64_t>},
     {"torch.ShortStorage", 2, DType::Int64, widen<int16_t, int64_t>},

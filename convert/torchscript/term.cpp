@@ -130,12 +130,6 @@ Term where(const Term& condition, const Term& a, const Term& b) {
   return test.apply("where", choices);
 }
 
-Lengths axesBetween(int64_t first, int64_t end) {
-  Lengths axes;
-  for (int64_t axis = first; axis < end; ++axis) axes.push_back(axis);
-  return axes;
-}
-
 Term operator+(const Term& a, const Term& b) {
   return combine(areBools(a, b) ? "or" : "add", {a, b});
 }

@@ -73,8 +73,6 @@ Terms promoted(Terms operands);
 /// An operator on operands of any types, which are promoted.
 Term combine(const std::string& op, Terms operands, Attributes attributes = {});
 Term where(const Term& condition, const Term& a, const Term& b);
-/// first, first + 1, ... below `end`.
-Lengths axesBetween(int64_t first, int64_t end);
 
 Term operator+(const Term& a, const Term& b);
 Term operator-(const Term& a, const Term& b);
