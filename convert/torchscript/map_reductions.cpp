@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "convert/graph/einsum.h"
 #include "convert/torchscript/call.h"
 
 namespace paddle::convert::script {
@@ -80,111 +81,21 @@ Term softmax(Call& c, const char* op) {
 
 Term product(const Term& a, const Term& b) { return a.apply("matmul", {b}); }
 
-/// A tensor with a letter for each axis.
-struct Labelled {
-  bool has(char label) const { return labels.find(label) != std::string::npos; }
-
-  /// Sums over the axes that `wanted` lacks, and puts the others in its order.
-  Term arranged(const std::string& wanted) const {
-    Lengths axes, summed;
-    for (const char label : wanted) {
-      require(has(label), "no operand has the index {}", label);
-      axes.push_back(static_cast<int64_t>(labels.find(label)));
-    }
-    for (int64_t axis = 0; axis < term.rank(); ++axis) {
-      if (std::ranges::count(axes, axis) == 0) summed.push_back(axis);
-    }
-    axes.insert(axes.end(), summed.begin(), summed.end());
-    const Term ordered = term.transposed(axes);
-    return summed.empty() ? ordered
-                          : ordered.reduced("sum", axesBetween(std::ssize(wanted), term.rank()));
-  }
-
-  Term term;
-  std::string labels;
-};
-
-/// Makes one axis of `count` from `first` on, also of none.
-Term asOneAxis(const Term& x, size_t first, size_t count) {
-  return count == 0 ? x.unsqueezed(first) : x.flattened(first, first + count - 1);
-}
-
-/// One product of matrices. It sums over the labels that are not `needed` later.
-Labelled contracted(const Labelled& a, const Labelled& b, const std::string& needed) {
-  std::string stack, rows, inner, columns;
-  const auto isNeeded = [&](char label) { return needed.find(label) != std::string::npos; };
-  for (const char label : a.labels) {
-    if (b.has(label) || isNeeded(label))
-      (!b.has(label) ? rows : isNeeded(label) ? stack : inner) += label;
-  }
-  for (const char label : b.labels) {
-    if (!a.has(label) && isNeeded(label)) columns += label;
-  }
-  const Term left = a.arranged(stack + rows + inner), right = b.arranged(stack + inner + columns);
-  const size_t first = stack.size();
-  const Term result =
-      product(asOneAxis(asOneAxis(left, first, rows.size()), first + 1, inner.size()),
-              asOneAxis(asOneAxis(right, first, inner.size()), first + 1, columns.size()));
-  Terms lengths = result.lengths();
-  lengths.resize(first);
-  for (size_t i = 0; i < rows.size(); ++i) lengths.push_back(left.length(first + i));
-  for (size_t i = 0; i < columns.size(); ++i)
-    lengths.push_back(right.length(first + inner.size() + i));
-  return {result.reshaped(lengths), stack + rows + columns};
-}
-
-/// Puts the last `count` of some digits in the place of an ellipsis.
-std::string withoutEllipsis(std::string labels, size_t count) {
-  const std::string digits = "01234567";
-  const size_t place = labels.find("...");
-  if (place != std::string::npos)
-    labels.replace(place, 3, digits.substr(digits.size() - std::min(count, digits.size())));
-  return labels;
-}
-
-Object einsum(Call& c) {
+Object einsumOfList(Call& c) {
   constexpr size_t kLongestEquation = 1000;
-  std::string equation(c.text(0));
+  const std::string equation(c.text(0));
   require(equation.size() <= kLongestEquation, "the equation has more than {} characters",
           kLongestEquation);
-  std::erase(equation, ' ');
-  const size_t arrow = equation.find("->");
-  std::string rest = equation.substr(0, arrow), all;
-  std::vector<Labelled> operands;
-  size_t unnamed = 0;
-  for (const Term& term : c.terms(1)) {
-    const std::string written = rest.substr(0, rest.find(','));
-    rest.erase(0, written.size() + 1);
-    const size_t count = term.rank() + 3 - written.size();
-    if (written.find("...") != std::string::npos) unnamed = std::max(unnamed, count);
-    const std::string labels =
-        operands.emplace_back(Labelled{term, withoutEllipsis(written, count)}).labels;
-    require(std::ssize(labels) == term.rank(), "'{}' does not fit a tensor of {} axes", written,
-            term.rank());
-    for (const char label : labels)
-      refuseUnless(std::ranges::count(labels, label) == 1, "with a diagonal");
-    all += labels;
-  }
-  require(!operands.empty() && rest.empty(), "'{}' does not fit {} tensors", equation,
-          operands.size());
-  std::string output = arrow == std::string::npos ? "..." : equation.substr(arrow + 2);
-  for (char label = 'A'; label <= 'z' && arrow == std::string::npos; ++label) {
-    if (std::ranges::count(all, label) == 1) output += label;
-  }
-  output = withoutEllipsis(output, unnamed);
-
-  Labelled result = operands.front();
-  all.erase(0, result.labels.size());
-  for (const Labelled& next : std::span(operands).subspan(1)) {
-    result = contracted(result, next, all.erase(0, next.labels.size()) + output);
-  }
+  refuseUnless(!takesDiagonal(equation), "with a diagonal");
+  Values operands;
+  for (const Term& term : c.terms(1)) operands.push_back(term.value());
+  const Term result(c.memory.builder, einsum(c.memory.builder, equation, operands));
   c["path"];
   // Of one operand it can be a view.
-  if (operands.size() > 1) return c.tensor(result.arranged(output), false);
+  if (operands.size() > 1) return c.tensor(result, false);
   const Object only = c.items(1).front();
   if (!isTensor(only)) failToRead(only, "a tensor");
-  return c.memory.tensor(result.arranged(output), false,
-                         std::get<const View*>(only)->storage->origins);
+  return c.memory.tensor(result, false, std::get<const View*>(only)->storage->origins);
 }
 
 Term bilinear(Call& c) {
@@ -199,7 +110,7 @@ void addProducts(Operators& table) {
   m["matmul"] = m["mm"] = m["bmm"] = m["mv"] =
       m["dot"] = [](Call& c) { return product(c.term(0), c.term(1)); };
   m["outer"] = [](Call& c) { return c.term(0).unsqueezed(1) * c.term(1); };
-  m["einsum"] = einsum;
+  m["einsum"] = einsumOfList;
   m["bilinear"] = bilinear;
   table.tensors["addmm"] = table.tensors["baddbmm"] = [](Call& c) {
     const Term scaled = product(c.term(1), c.term(2)) * c.termOr("alpha", 1);
