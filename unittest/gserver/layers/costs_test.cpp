@@ -6,14 +6,12 @@
 #include "gserver/layers/definition.h"
 #include "math/lambda_rank.h"
 #include "unittest/gserver/layer_cases.h"
-#include "unittest/gserver/network_support.h"
+#include "unittest/gserver/layers/support.h"
 
 namespace paddle::test {
 namespace {
 
 using Floats = std::vector<float>;
-
-auto near(const Floats& want) { return ::testing::Pointwise(::testing::FloatNear(1e-5), want); }
 
 float ln(float x) { return std::log(x); }
 
@@ -26,12 +24,6 @@ NeuralNetwork costOf(const std::string& type, int xSize, int ySize, const std::s
 
 Floats costs(NeuralNetwork&& network, const Arguments& inputs) {
   return network.forward(inputs, PassType::Test).front().value.toVector<float>();
-}
-
-Argument sparse(int64_t width, const std::vector<int64_t>& offsets,
-                const std::vector<int64_t>& columns, const Floats& values = {}) {
-  const Tensor given = values.empty() ? Tensor() : dense(std::ssize(values), values).value;
-  return {.sparse = {Ragged(offsets), Tensor::of(columns), given, width}};
 }
 
 Argument lists(const std::vector<int64_t>& offsets, const Floats& values) {
@@ -78,7 +70,7 @@ TEST(Costs, RegressionSumsOverTheColumns) {
   EXPECT_THAT(costs(costOf("smooth_l1", 3, 3), batch), near({0.125 + 2.5 + 1}));
   EXPECT_THAT(costs(costOf("huber_regression", 3, 3, "delta: 2"), batch),
               near({0.125 + 4 + 1.125}));
-  EXPECT_THAT(costs(costOf("square_error", 3, 3), {batch[0], sparse(3, {0, 1}, {1}, {-1})}),
+  EXPECT_THAT(costs(costOf("square_error", 3, 3), {batch[0], sparseRows(3, {0, 1}, {1}, {-1})}),
               near({0.25 + 4 + 4}));
   EXPECT_THAT(LoneCost(R"(type: "sum_cost" coeff: 3)", {{3}}).run({batch[0]}),
               ::testing::FieldsAre(near({-0.5}), near({3, 3, 3})));
@@ -94,7 +86,8 @@ TEST(Costs, HuberClassificationHasThreePieces) {
 
 TEST(Costs, BinaryEntropiesReadEachKindOfLabel) {
   const Argument p = dense(1, {0.2, 0.9});
-  for (const Argument& label : {ids({1}), dense(1, {0.5, 0.6}), sparse(2, {0, 1}, {1}, {0.1})}) {
+  for (const Argument& label :
+       {ids({1}), dense(1, {0.5, 0.6}), sparseRows(2, {0, 1}, {1}, {0.1})}) {
     EXPECT_THAT(costs(costOf("multi_binary_label_cross_entropy", 2, 2), {p, label}),
                 near({-ln(0.8 * 0.9)}));
   }
@@ -220,9 +213,9 @@ TEST(Nce, CountsEachTrueClassAndEachDraw) {
   // With no weights p is 1/2. All the noise is class 1, so class 0 costs nothing.
   const char* fields = R"(active_type: "sigmoid" num_neg_samples: 2 neg_sampling_dist: [0, 1])";
   const float noise = 2 * ln(2.5 / 2);
-  EXPECT_THAT(
-      costs(costOf("nce", 1, 2, fields), {dense(3, {0, 0, 0}), sparse(2, {0, 0, 1, 3}, {0, 0, 1})}),
-      near({noise, noise, noise + ln(5)}));
+  EXPECT_THAT(costs(costOf("nce", 1, 2, fields),
+                    {dense(3, {0, 0, 0}), sparseRows(2, {0, 0, 1, 3}, {0, 0, 1})}),
+              near({noise, noise, noise + ln(5)}));
 }
 
 TEST(Nce, DrawsFromItsDistribution) {
@@ -232,7 +225,7 @@ TEST(Nce, DrawsFromItsDistribution) {
     for (const float share : shares) fields += fmt::format(" neg_sampling_dist: {}", share);
     auto network = costOf("nce", 1, 4, fields);
     const auto gradient = [&] {
-      const Arguments batch = {dense(1, {0}), sparse(4, {0, 0}, {})};
+      const Arguments batch = {dense(1, {0}), sparseRows(4, {0, 0}, {})};
       return runOnce(network, batch, PassType::Train).at("_cost.wbias").toVector<float>();
     };
     // A draw of a class adds about 1 / (4 k q) to its bias's gradient, and k q are expected.

@@ -5,16 +5,13 @@
 #include "math/boxes.h"
 #include "math/response_norm.h"
 #include "unittest/gserver/evaluators/support.h"
+#include "unittest/gserver/layers/support.h"
 #include "unittest/math/instruction_sets.h"
 
 namespace paddle::test {
 namespace {
 
-using ::testing::FloatNear;
-using ::testing::Pointwise;
 using Floats = std::vector<float>;
-
-auto nearTo(const Floats& values) { return Pointwise(FloatNear(1e-5F), values); }
 
 Floats counting(int count) {
   Floats values(count);
@@ -51,24 +48,24 @@ Floats ofImage(const std::string& layers) {
 
 TEST(ImageTransforms, MoveValues) {
   EXPECT_THAT(ofImage(R"(layers { type: "pad" inputs { pad_conf { pad_w: [1, 0] } } })"),
-              nearTo({0, 1, 2, 3, 0, 4, 5, 6, 0, 7, 8, 9, 0, 10, 11, 12}));
+              near({0, 1, 2, 3, 0, 4, 5, 6, 0, 7, 8, 9, 0, 10, 11, 12}));
   EXPECT_THAT(ofImage(R"(layers { type: "crop" axis: 1 offset: [1, 0, 1] shape: [9, 1, 2, 2] })"),
-              nearTo({8, 9, 11, 12}));
+              near({8, 9, 11, 12}));
   EXPECT_THAT(ofImage(R"(layers { type: "crop" axis: 3 offset: 2 shape: [9, 9, 9, 1] })"),
-              nearTo({3, 6, 9, 12}));
+              near({3, 6, 9, 12}));
   EXPECT_THAT(ofImage(R"(layers { type: "rotate" height: 2 width: 3 })"),
-              nearTo({4, 1, 5, 2, 6, 3, 10, 7, 11, 8, 12, 9}));
+              near({4, 1, 5, 2, 6, 3, 10, 7, 11, 8, 12, 9}));
   EXPECT_THAT(ofImage(R"(layers { type: "maxout" inputs { maxout_conf { groups: 2 } } })"),
-              nearTo({7, 8, 9, 10, 11, 12}));
+              near({7, 8, 9, 10, 11, 12}));
   EXPECT_THAT(ofImage(R"(layers { type: "bilinear_interp"
                           inputs { bilinear_interp_conf { out_size_y: 3 out_size_x: 2 } } })"),
-              nearTo({1, 3, 2.5, 4.5, 4, 6, 7, 9, 8.5, 10.5, 10, 12}));
+              near({1, 3, 2.5, 4.5, 4, 6, 7, 9, 8.5, 10.5, 10, 12}));
 }
 
 TEST(ImageTransforms, RotateHandsOnTheTurnedShape) {
   EXPECT_THAT(ofImage(R"(layers { type: "rotate" height: 2 width: 3 }
                          layers { type: "crop" offset: 0 shape: [1, 2, 3, 1] })"),
-              nearTo({4, 5, 6, 10, 11, 12}));
+              near({4, 5, 6, 10, 11, 12}));
 }
 
 TEST(ImageTransforms, CropTakesChannelsFromASecondInputOnlyIfAskedTo) {
@@ -79,8 +76,8 @@ TEST(ImageTransforms, CropTakesChannelsFromASecondInputOnlyIfAskedTo) {
                axis);
   };
   const Arguments inputs = {dense(1, counting(12)), dense(1, {0, 0})};
-  EXPECT_THAT(detectedValues(model(1), inputs), nearTo({11, 12}));
-  EXPECT_THAT(detectedValues(model(2), inputs), nearTo({5, 6, 11, 12}));
+  EXPECT_THAT(detectedValues(model(1), inputs), near({11, 12}));
+  EXPECT_THAT(detectedValues(model(2), inputs), near({5, 6, 11, 12}));
 }
 
 TEST(ImageTransforms, SwitchOrderMakesRowsOfPixelsWithinTheirSequences) {
@@ -88,7 +85,7 @@ TEST(ImageTransforms, SwitchOrderMakesRowsOfPixelsWithinTheirSequences) {
       kImage + R"(layers { type: "switch_order" reshape_conf { height_axis: [0, 1, 2] } })",
       {inSequences(dense(1, counting(12)), {0, 0, 1})});
   EXPECT_EQ(output.value.shape(), (Shape{6, 2}));
-  EXPECT_THAT(output.value.toVector<float>(), nearTo({1, 7, 2, 8, 3, 9, 4, 10, 5, 11, 6, 12}));
+  EXPECT_THAT(output.value.toVector<float>(), near({1, 7, 2, 8, 3, 9, 4, 10, 5, 11, 6, 12}));
   EXPECT_EQ(output.sequences.length(1), 6);
 }
 
@@ -106,7 +103,7 @@ TEST(ImageTransforms, ScaleSubRegionChecksItsBoxes) {
                inputs { input_layer_name: "box" } })";
   const Argument x = dense(1, counting(12));
   EXPECT_THAT(detectedValues(model, {x, dense(1, {2, 2, 1, 1, 2, 3})}),
-              nearTo({1, 2, 3, 4, 5, 6, 7, 80, 90, 10, 11, 12}));
+              near({1, 2, 3, 4, 5, 6, 7, 80, 90, 10, 11, 12}));
   EXPECT_THAT(detectionError(model, {x, dense(1, {1, 2, 1, 3, 1, 1})}), HasSubstr("rows 1 to 3"));
   EXPECT_THAT(detectionError(model, {x, dense(1, {0, 1, 1, 1, 1, 1})}),
               HasSubstr("channels 0 to 1"));
@@ -119,15 +116,15 @@ TEST(ImageTransforms, NormsAcrossChannels) {
             fmt::format(R"(layers {{ type: "{}" inputs {{ norm_conf {{ {} }} }} }})", type, conf),
         {dense(1, {1, 2, 2})});
   };
-  EXPECT_THAT(normed("norm", "size: 2 scale: 1 pow: 1"), nearTo({1 / 6.F, 2 / 9.F, 2 / 5.F}));
-  EXPECT_THAT(normed("mkldnn_lrn", "size: 2 scale: 2 pow: 1"), nearTo({1 / 6.F, 2 / 9.F, 2 / 5.F}));
-  EXPECT_THAT(normed("norm", "size: 999 scale: 1 pow: 1"), nearTo({0.1, 0.2, 0.2}));
+  EXPECT_THAT(normed("norm", "size: 2 scale: 1 pow: 1"), near({1 / 6.F, 2 / 9.F, 2 / 5.F}));
+  EXPECT_THAT(normed("mkldnn_lrn", "size: 2 scale: 2 pow: 1"), near({1 / 6.F, 2 / 9.F, 2 / 5.F}));
+  EXPECT_THAT(normed("norm", "size: 999 scale: 1 pow: 1"), near({0.1, 0.2, 0.2}));
 
   NeuralNetwork network(parseModel(dataLayer("x", 3, 1, 1) + R"(
       layers { type: "norm" inputs { norm_conf { norm_type: "cross-channel-norm" } } })"));
   network.getParameters().front()->value().copyFrom(Tensor::of<float>({3, 6, -3}));
   EXPECT_THAT(network.forward({dense(1, {1, 2, 2})}, PassType::Test)[0].value.toVector<float>(),
-              nearTo({1, 4, -2}));
+              near({1, 4, -2}));
 }
 
 TEST(ImageTransforms, TheVectorResponseNormAgreesWithThePlainOne) {
@@ -177,10 +174,10 @@ TEST(Detection, PriorsOfSeveralSizesLeaveOutARatioOfOne) {
                                        {dense(2, counting(400))});
   ASSERT_EQ(priors.size(), 8 * 8);
   const auto prior = [&](int i) { return Floats(&priors[8 * i], &priors[8 * i] + 8); };
-  EXPECT_THAT(prior(0), nearTo({0.45, 0.4, 0.55, 0.6, 1, 2, 3, 4}));
-  EXPECT_THAT(prior(1), nearTo({0.4, 0.3, 0.6, 0.7, 1, 2, 3, 4}));
-  EXPECT_THAT(prior(2), nearTo({0.4, 0.45, 0.6, 0.55, 1, 2, 3, 4}));
-  EXPECT_THAT(prior(7), nearTo({0.4, 0, 0.6, 1, 1, 2, 3, 4}));
+  EXPECT_THAT(prior(0), near({0.45, 0.4, 0.55, 0.6, 1, 2, 3, 4}));
+  EXPECT_THAT(prior(1), near({0.4, 0.3, 0.6, 0.7, 1, 2, 3, 4}));
+  EXPECT_THAT(prior(2), near({0.4, 0.45, 0.6, 0.55, 1, 2, 3, 4}));
+  EXPECT_THAT(prior(7), near({0.4, 0, 0.6, 1, 1, 2, 3, 4}));
 }
 
 TEST(Detection, ForcedMatchesAreThoseOfAnExhaustiveSearch) {
@@ -240,9 +237,9 @@ TEST(Detection, TheLossRoundsDownItsNegativesAndHasItsGradientOnce) {
   NeuralNetwork network(parseModel(lossModel("num_classes: 2 neg_pos_ratio: 0.75")));
   const auto results = runOnce(network, lossBatch(1), PassType::Train);
   const float loss = (0.125F + 2.5F + 3 * std::log(2.F)) / 2;
-  EXPECT_THAT(results.at("loss").toVector<float>(), nearTo({loss, loss}));
+  EXPECT_THAT(results.at("loss").toVector<float>(), near({loss, loss}));
   EXPECT_THAT(results.at("_trained.wbias").toVector<float>(),
-              nearTo({0.25, -0.25, 0.25, -0.25, -0.25, 0.25, 0, 0}));
+              near({0.25, -0.25, 0.25, -0.25, -0.25, 0.25, 0, 0}));
 }
 
 TEST(Detection, TheLossRefusesBadClassesAndCounts) {
@@ -270,7 +267,7 @@ TEST(Detection, OutputSuppressesClipsAndMayBeEmpty) {
   const Arguments batch = {stripes(), dense(1, offsets),
                            dense(1, {0, 0, 0, std::log(3.F), 9, 0, 0, std::log(4.F)})};
   EXPECT_THAT(detectedValues(model("keep_top_k: 0"), batch),
-              nearTo({0, 1, 0.8, 0.875, 0, 1, 1, 0, 1, 0.75, 0, 0, 0.25, 1}));
+              near({0, 1, 0.8, 0.875, 0, 1, 1, 0, 1, 0.75, 0, 0, 0.25, 1}));
   EXPECT_EQ(detected(model("keep_top_k: 1"), batch).rows(), 1);
   EXPECT_EQ(detected(model("confidence_threshold: 0.9"), batch).value.shape(), (Shape{0, 7}));
 }
@@ -301,7 +298,7 @@ TEST(Detection, RoiPoolTakesRegionsThatLeaveTheMap) {
   NeuralNetwork network(parseModel(model));
   const auto results = runOnce(
       network, {x, dense(3, {0, -5, 0, 0, 2, 0, 1, 0, 4, 0, 0, 4, 2, 0, 0})}, PassType::Train);
-  EXPECT_THAT(results.at("pooled").toVector<float>(), nearTo({0, 9, 2, 3, 6, 6}));
+  EXPECT_THAT(results.at("pooled").toVector<float>(), near({0, 9, 2, 3, 6, 6}));
   EXPECT_NE(results.at("_map.wbias").toVector<float>()[0], 0);
   EXPECT_THAT(detectionError(model, {x, dense(1, {1, 0, 0, 1, 1})}), HasSubstr("names image 1"));
   EXPECT_THAT(detectionError(model, {x, dense(1, {0, 0, 0, NAN, 1})}), HasSubstr("coordinate nan"));

@@ -2,7 +2,7 @@
 
 #include "gserver/machines/model_builder.h"
 #include "unittest/gserver/layer_cases.h"
-#include "unittest/gserver/network_support.h"
+#include "unittest/gserver/layers/support.h"
 
 namespace paddle::test {
 namespace {
@@ -21,12 +21,6 @@ struct PresetNetwork : NeuralNetwork {
 
 Values outputOf(NeuralNetwork& network, const Arguments& inputs, PassType pass = PassType::Test) {
   return network.forward(inputs, pass).front().value.toVector<float>();
-}
-
-Argument sparseRows(int64_t width, const std::vector<int64_t>& offsets,
-                    const std::vector<int64_t>& columns, const Values& values = {}) {
-  return {.sparse = {Ragged(offsets), Tensor::of(columns),
-                     values.empty() ? Tensor() : dense(std::ssize(values), values).value, width}};
 }
 
 std::string refusalOf(const std::string& model) {
