@@ -254,7 +254,8 @@ bool treatsOneAlike(const Graph& graph, const Graph& few, std::multiset<std::str
                             &ValueInfo::rank);
 }
 
-/// The conditions of a graph's branches, and the batch sizes at which one of them may turn.
+/// The single numbers that can agree for some batch sizes and not for others: conditions and
+/// remainders. Also the sizes at which one of them may turn.
 class Conditions {
  public:
   explicit Conditions(const Graph& graph) : graph_(graph) { collect(graph.body); }
@@ -277,16 +278,19 @@ class Conditions {
   }
 
  private:
-  using Outcomes = std::vector<std::optional<int64_t>>;
+  using Outcomes = std::vector<std::optional<double>>;
 
   void collect(const Block& block) {
     for (const Node& node : block.nodes) {
       for (const Block& inner : node.blocks) collect(inner);
       if (node.op == "if") conditions_.push_back(node.inputs[0]);
       const Value& result = node.outputs.front();
-      if (result->rank() > 0 || (result->type != DType::Bool && node.op != "modulo")) continue;
+      if (productOf(result->dims) != 1) continue;
+      const bool mayTurn = result->type == DType::Bool || node.op == "modulo";
+      if (mayTurn) conditions_.push_back(result);
+      if (!mayTurn && node.op != "floor_divide" && node.op != "truncate_divide") continue;
       for (const Value& input : node.inputs) {
-        if (!input || input->type != DType::Int64) continue;
+        if (!input || input->type == DType::Bool) continue;
         const int64_t bound = knownInteger(input).value_or(0);
         if (bound > 0 && bound < kMany) sizes_.insert({bound, bound + 1});
       }
@@ -304,7 +308,7 @@ class Conditions {
     for (const Node& node : graph_.body.nodes) builder.replay(node, known);
     Outcomes outcomes;
     outcomes.reserve(conditions_.size());
-    for (const Value& condition : conditions_) outcomes.push_back(knownInteger(known[condition]));
+    for (const Value& condition : conditions_) outcomes.push_back(knownNumber(known[condition]));
     return outcomes;
   }
 

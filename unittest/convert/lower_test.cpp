@@ -295,6 +295,16 @@ TEST_F(Lower, ABranchForOneBatchSizeIsNotMissed) {
   }
 }
 
+TEST_F(Lower, ANumberThatSomeBatchSizesShareIsNoConstant) {
+  for (const std::string op : {"modulo", "equal"}) {
+    const Function function = [&](Builder& b, const Values& x) {
+      const Value number = b.add(op, {b.length(x[0], 0), b.integer(3)});
+      return b.add("add", {x[0], b.add("cast", {number}, {{"to", "float32"}})});
+    };
+    expectAsEvaluated({floats({2, 2})}, function, false);
+  }
+}
+
 TEST_F(Lower, PadsSoftmaxesAndTopK) {
   const auto expectOfLine = [](const Floats& line, const Function& function, const Floats& want) {
     const Tensor x = Tensor::of(line).reshaped({1, std::ssize(line), 1});
