@@ -116,7 +116,7 @@ Mapper globalPool(const char* name) {
 }
 
 Value batchNorm(Operation& op) {
-  require(op.flag("spatial", true), "spatial is 0, which is not supported");
+  if (!op.flag("spatial", true)) op.refuse("spatial is 0, which is not supported");
   const auto statistic = [&](int index, const char* role) {
     if (!op.dataOf(index)) return op.input(index);
     return op.weightFrom(index, role, {.isTrained = false}, &Tensor::clone);

@@ -59,8 +59,9 @@ class Recurrence {
 
   void requireActivations(const std::vector<std::string>& usual) const {
     const std::vector<std::string> names = activations(usual);
-    require(names == usual, "the activations are {}; only {} are supported", fmt::join(names, ", "),
-            fmt::join(usual, ", "));
+    if (names == usual) return;
+    op_.refuse(fmt::format("the activations are {}; only {} are supported", fmt::join(names, ", "),
+                           fmt::join(usual, ", ")));
   }
 
   Values run(const std::string& cell) {
@@ -153,9 +154,10 @@ Values gru(Operation& op) {
 Values lstm(Operation& op) {
   Recurrence recurrence(op, {0, 2, 3, 1});  // i, f, g, o of i, o, f, g
   recurrence.requireActivations({"Sigmoid", "Tanh", "Tanh"});
-  require(!op.flag("input_forget"), "input_forget is not supported");
-  require(!op.hasInput(kPeepholes) || isAllZeros(op.dataOf(kPeepholes)),
-          "peepholes are not supported");
+  if (op.flag("input_forget")) op.refuse("input_forget is not supported");
+  if (op.hasInput(kPeepholes) && !isAllZeros(op.dataOf(kPeepholes))) {
+    op.refuse("peepholes are not supported");
+  }
   return recurrence.run("lstm");
 }
 

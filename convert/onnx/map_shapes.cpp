@@ -15,7 +15,7 @@ Operand constant(Operation& op) {
     const std::vector<double> values = op.numbers("value_floats");
     return {op.builder.constant(Tensor::of(std::vector<float>(values.begin(), values.end())))};
   }
-  if (!op.has("value")) op.requireAllRead();
+  if (!op.has("value")) op.refuseUnread();
   return op.store(op.tensor("value"), false);
 }
 

@@ -148,9 +148,9 @@ std::string Operation::text(const std::string& name, std::optional<std::string> 
 
 std::string Operation::choice(const std::string& name, const std::vector<std::string>& choices) {
   std::string chosen = text(name, choices.front());
-  require(std::ranges::count(choices, chosen) > 0, "{} is '{}'; expected one of {}", name, chosen,
-          fmt::join(choices, ", "));
-  return chosen;
+  if (std::ranges::count(choices, chosen) > 0) return chosen;
+  refuse(fmt::format("{} is '{}'; expected one of {}", name, chosen, fmt::join(choices, ", ")));
+  return choices.front();
 }
 
 Lengths Operation::integers(const std::string& name, std::optional<Lengths> fallback) {
@@ -219,11 +219,17 @@ void Operation::countMadeValues(int64_t count) {
 
 void Operation::warn(const std::string& text) { translation_.warnings.insert(text); }
 
-void Operation::requireAllRead() const {
-  require(unreadAttributes_.empty(), "the attribute '{}' is not supported in opset {}",
-          fmt::join(unreadAttributes_, "' or '"), opset());
-  require(unreadInputs_.empty(), "input {} is not supported in opset {}",
-          fmt::join(unreadInputs_, " or "), opset());
+void Operation::refuse(const std::string& problem) {
+  translation_.refusals[{node_.op_type(), problem}].insert(sourceName(node_));
+}
+
+void Operation::refuseUnread() {
+  for (const std::string& name : unreadAttributes_) {
+    refuse(fmt::format("the attribute '{}' is not supported in opset {}", name, opset()));
+  }
+  for (const int index : unreadInputs_) {
+    refuse(fmt::format("input {} is not supported in opset {}", index, opset()));
+  }
 }
 
 }  // namespace paddle::convert::onnx_reader

@@ -108,8 +108,10 @@ class Operation {
   void countMadeValues(int64_t count);
   void warn(const std::string& text);
 
-  /// An Error for any input or attribute that the mapper left unread.
-  void requireAllRead() const;
+  /// Notes what is not supported. The mapper goes on, so that one error can list it all.
+  void refuse(const std::string& problem);
+  /// The same, for each input and attribute that the mapper has left unread.
+  void refuseUnread();
 
   Builder& builder;
 

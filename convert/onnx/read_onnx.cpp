@@ -103,8 +103,7 @@ class Reader {
       if (isFreed && !translation.freedBatch) translation.freedBatch = builder.length(value, 0);
       arguments.push_back({value});
     }
-    const Call call{survey_.opset};
-    const Operands outputs = translation.runGraph(graph_, Scope(call, nullptr, -1), arguments);
+    const Operands outputs = translation.runModel(graph_, arguments);
     for (int i = 0; i < graph_.output_size(); ++i) {
       const std::string& name = graph_.output(i).name();
       inContext(fmt::format("output '{}'", name),

@@ -75,6 +75,28 @@ std::vector<const onnx::ValueInfoProto*> inputsOf(const onnx::GraphProto& graph)
   return inputs;
 }
 
+Operands Translation::runModel(const onnx::GraphProto& graph, const Operands& arguments) {
+  const Call call{survey.opset};
+  Operands outputs;
+  try {
+    outputs = runGraph(graph, Scope(call, nullptr, -1), arguments);
+  } catch (const Error&) {
+    if (refusals.empty()) throw;  // else it may only follow from what was refused
+  }
+  throwRefusals();
+  return outputs;
+}
+
+void Translation::throwRefusals() const {
+  std::vector<std::string> lines;
+  for (const auto& [what, nodes] : refusals) {
+    std::string& line = lines.emplace_back(
+        fmt::format("node '{}' ({}): {}", *nodes.begin(), what.first, what.second));
+    if (nodes.size() > 1) line += fmt::format(" (and in {} more)", nodes.size() - 1);
+  }
+  require(lines.empty(), "{}", fmt::join(lines, "\n"));
+}
+
 Operands Translation::runGraph(const onnx::GraphProto& graph, const Scope& outer,
                                const Operands& arguments) {
   require(graph.sparse_initializer().empty(), "sparse initializers are not supported");
@@ -109,7 +131,7 @@ void Translation::runNode(const onnx::NodeProto& node, Scope& scope) {
       Operation operation(node, scope, *this);
       builder.setName(operation.name());
       outputs = (*mapper)(operation).operands;
-      operation.requireAllRead();
+      operation.refuseUnread();
     }
     for (int i = 0; i < node.output_size(); ++i) {
       if (i < std::ssize(outputs)) {

@@ -45,6 +45,8 @@ class Translation {
  public:
   Translation(const Survey& survey, Tensors& tensors) : survey(survey), tensors(tensors) {}
 
+  /// The model's own graph. One Error lists all that the mappers refuse.
+  Operands runModel(const onnx::GraphProto& graph, const Operands& arguments);
   /// There is an argument for each of `inputsOf(graph)`.
   Operands runGraph(const onnx::GraphProto& graph, const Scope& outer, const Operands& arguments);
   Value valueOf(const Operand& operand);
@@ -60,10 +62,13 @@ class Translation {
   int64_t declaredBatch = 0;
   Value freedBatch;
   std::set<std::string> warnings;
+  /// For an operator and what is not supported of it, the nodes.
+  std::map<std::pair<std::string, std::string>, std::set<std::string>> refusals;
 
  private:
   void runNode(const onnx::NodeProto& node, Scope& scope);
   Operands runFunction(const Function& function, const onnx::NodeProto& node, const Scope& caller);
+  void throwRefusals() const;
   void countWork(int64_t amount);
 
   std::map<std::pair<const void*, const void*>, std::shared_ptr<Stored>> stored_;

@@ -134,6 +134,15 @@ def test_a_bad_node_is_named(m, make, problem):
     assert "model.onnx" in error
 
 
+def test_one_error_lists_the_attributes_that_are_not_supported(m):
+    x = m.Relu(m.Relu(m.input("x", [1, 3, 4]), name="a", limit=6), name="b", limit=6)
+    x = m.Tanh(m.Gelu(x, name="c", approximate="cubic"), name="d", gain=2.0)
+    error = m.giving(m.Relu(x, "nothing")).refusal()
+    assert "node 'a' (Relu): the attribute 'limit' is not supported in opset 17 (and in 1" in error
+    assert "node 'c' (Gelu): approximate is 'cubic'; expected one of none, tanh" in error
+    assert "node 'd' (Tanh): the attribute 'gain' is not" in error
+
+
 def test_an_unknown_opset(m):
     m.opset = 99
     assert "its opset is 99; expected" in m.giving(m.Relu(m.input("x", [1]))).refusal()
