@@ -212,6 +212,7 @@ class Concatenation final : public TensorLayer<std::vector<Shape>> {
 struct GatherMemo {
   Tensor ids;  ///< from 0 on
   int64_t outer, length, inner;
+  bool picksRowsOfWeight = false;
 };
 
 /// Rows are what the primitives pick, so another axis first changes places with those before it.
@@ -228,6 +229,15 @@ class Gather final : public TensorLayer<GatherMemo> {
                     form_.inputs()[0].shape.kind, axis_ == 0 ? 1 : 0);
   }
 
+  /// A weight has no dims of its own here, but a sparse update needs it to have rows.
+  void describe(Inference& layer) const override {
+    form_.describe(layer);
+    const TensorForm::Input& table = form_.inputs()[0];
+    if (!table.isWeight || axis_ != 0 || !layer.config.inputs(0).param_attr().sparse_update())
+      return;
+    layer.weights[0]->dims = {table.dims.front(), productOf(std::span(table.dims).subspan(1))};
+  }
+
   GatherMemo forward(Forward& call) const override {
     const Tensor source = form_.read(call, 0);
     const Tensor given = form_.read(call, 1);
@@ -235,6 +245,8 @@ class Gather final : public TensorLayer<GatherMemo> {
     const Shape shape = shapeOfTensor(gatheredLengths(lengths, lengthsOf(given.shape()), axis_));
     GatherMemo memo{given.reshaped({given.size()}), productOf(std::span(lengths).first(axis_)),
                     lengths[axis_], productOf(std::span(lengths).subspan(axis_ + 1))};
+    memo.picksRowsOfWeight = form_.inputs()[0].isWeight && memo.outer == 1 &&
+                             call[0].shape() == Shape{memo.length, memo.inner};
     checkIds(memo.ids, -memo.length, memo.length - 1);
     const Tensor length = Tensor::of(Lengths{memo.length}).to(call.device());
     memo.ids = applyFunction(IntegerFunction::Modulo, {memo.ids, length}, memo.ids.shape());
@@ -247,8 +259,9 @@ class Gather final : public TensorLayer<GatherMemo> {
 
   void backward(const GatherMemo& memo, Backward& call) const override {
     if (!call.wants(0)) return;
-    const auto& [ids, outer, length, inner] = memo;
+    const auto& [ids, outer, length, inner, picksRowsOfWeight] = memo;
     const Tensor rows = swapped(call.outputGradient, outer, ids.size(), inner);
+    if (picksRowsOfWeight) return call.gradients[0]->addRows({rows, ids});
     const Shape table{length, outer * inner};
     if (outer == 1) return scatterAddRows(rows, ids, call.gradients[0]->sum().reshaped(table));
     const Tensor sums = Tensor::zeros(rows.device(), table);
