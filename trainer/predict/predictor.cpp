@@ -5,8 +5,11 @@
 
 #include "gserver/dataproviders/columns/fitted.h"
 #include "gserver/layers/selection.h"
+#include "gserver/layers/tensor/shapes.h"
 #include "gserver/machines/beams.h"
+#include "gserver/machines/layer_names.h"
 #include "gserver/machines/prune_model.h"
+#include "math/tensor_math.h"
 #include "math/top_k.h"
 #include "utils/error.h"
 #include "utils/logging.h"
@@ -41,6 +44,18 @@ Argument byImage(const Tensor& detections, int64_t images) {
   }
   require(starts.back() == detections.rows(), "expected one image for each row of the input");
   return {detections.columnRange(1, detections.cols()), Ragged(starts)};
+}
+
+/// Each id is a row, also where a layer on tensors gives several for each sample. This puts those
+/// side by side, as its floats would be.
+Argument withIdsBySample(Argument output, const LayerConfig& layer, int64_t samples) {
+  const Lengths dims(layer.tensor().dims().begin(), layer.tensor().dims().end());
+  if (!output.holdsIds() || output.sequences || dims.empty() || dims.front() != kFreeLength) {
+    return output;
+  }
+  const int64_t each = productOf(std::span(dims).subspan(1));
+  if (each < 2 || output.rows() != samples * each) return output;
+  return {convertedTo(DType::Float32, output.value).reshaped({samples, each})};
 }
 
 SearchRules rulesOf(const Wishes& wishes) {
@@ -115,13 +130,13 @@ Arguments Predictor::withPrefixes(Arguments inputs, int64_t samples) const {
 /// A CRF's decoder gives plain rows, which belong to the sequences that it read.
 Argument Predictor::outputOf(const std::string& layer, int64_t samples) {
   Argument output = network_->getLayerOutput(layer);
-  const auto found = std::ranges::find(fed_.layers(), layer, &LayerConfig::name);
-  if (found != fed_.layers().end() && found->type() == "crf_decoding") {
-    output.sequences = network_->getLayerOutput(found->inputs(0).input_layer_name()).sequences;
+  if (!hasLayer(fed_, layer)) return output;
+  const LayerConfig& config = findLayer(fed_, layer);
+  if (config.type() == "crf_decoding") {
+    output.sequences = network_->getLayerOutput(config.inputs(0).input_layer_name()).sequences;
   }
-  if (found != fed_.layers().end() && found->type() == "detection_output") {
-    return byImage(output.value, samples);
-  }
+  if (config.type() == "detection_output") return byImage(output.value, samples);
+  if (config.type() == "tensor_reshape") return withIdsBySample(output, config, samples);
   return output;
 }
 

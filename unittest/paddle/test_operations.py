@@ -330,6 +330,14 @@ def test_the_command_feeds_a_trace_from_arrays_of_padded_ids(paddle):
     assert "sample 4 (from 0): found 7" in paddle.fail(*predict)
 
 
+def test_the_command_writes_a_traced_id_for_each_token(paddle):
+    x = normal(6, 5, 3)
+    np.save(paddle.folder / "x.npy", x)
+    jit.trace(lambda x: x.argmax(-1), x[:2]).save(paddle.folder / "net.paddle")
+    paddle.succeed("predict", "--model=net.paddle", "--input=x.npy", "--output=z.npy")
+    assert_array_equal(np.load(paddle.folder / "z.npy"), x.argmax(-1))
+
+
 @pytest.mark.parametrize("held", [lambda z: z.sum().detach(), dg.no_grad(lambda z: (z * z).sum())])
 def test_a_detached_term_of_a_loss_trains_nothing(held):
     def loss(x):
