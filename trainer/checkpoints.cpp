@@ -11,6 +11,7 @@
 #include "proto/trainer_config.pb.h"
 #include "trainer/cluster/team.h"
 #include "trainer/imported_graph.h"
+#include "trainer/input_shapes.h"
 #include "trainer/pass_folder.h"
 #include "trainer/threshold.h"
 #include "trainer/training_flags.h"
@@ -51,7 +52,7 @@ Checkpoints::Checkpoints(const Job& job, const StartingPoint& start,
                          SaveProgress saveProgress)
     : team_(job.team),
       saveDir_(job.saveDir),
-      data_(job.file.config().data_config()),
+      config_(job.file.config()),
       keptCount_(job.options.saveOnlyOne ? 1 : settingsOf(job).keep_checkpoints()),
       parameters_(parameters),
       updater_(updater),
@@ -152,10 +153,11 @@ void Checkpoints::write(const fs::path& folder, const Files& more) {
 
   StateWriter state(staged.path() / kStateFile);
   saveProgress_(state);
+  saveInputShapes(config_.model_config(), state);
   updater_.save(state);
   state.close();
 
-  saveFittedColumns(data_, staged.path());
+  saveFittedColumns(config_.data_config(), staged.path());
   for (const auto& [name, content] : fixedFiles_) writeFile(staged.path() / name, content);
   for (const auto& [name, content] : more) writeFile(staged.path() / name, content);
   writeFile(staged.path() / kDoneFile, versionText());

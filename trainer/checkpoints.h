@@ -53,7 +53,7 @@ class Checkpoints {
 
   Team& team_;
   std::filesystem::path saveDir_;
-  const DataConfig& data_;
+  const TrainerConfig& config_;
   int keptCount_;  ///< 0: all
   const ParameterList& parameters_;
   ParameterUpdater& updater_;

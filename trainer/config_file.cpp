@@ -2,14 +2,17 @@
 
 #include <google/protobuf/text_format.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "gserver/dataproviders/columns/columns.h"
 #include "gserver/machines/model_builder.h"
 #include "gserver/machines/ports.h"
+#include "gserver/machines/sub_models.h"
 #include "parameter/stored_model.h"
 #include "proto/trainer_config.pb.h"
 #include "trainer/imported_graph.h"
+#include "trainer/input_shapes.h"
 #include "trainer/slot_wiring.h"
 #include "utils/error.h"
 #include "utils/files.h"
@@ -40,6 +43,16 @@ bool readsPythonData(const TrainerConfig& config, DataUse use) {
          (use == DataUse::Both && config.has_validation_data_config() &&
           needsPython(config.validation_data_config())) ||
          (test && config.has_test_data_config() && needsPython(config.test_data_config()));
+}
+
+/// The first data layer that still needs a size, or null.
+const LayerConfig* findUnsized(const ModelConfig& model) {
+  const LayerOwners owners(model);
+  const auto found = std::ranges::find_if(model.layers(), [&](const LayerConfig& layer) {
+    return layer.type() == "data" && layer.size() == 0 && !layer.holds_keys() &&
+           !owners.isGroupOutput(layer.name());
+  });
+  return found == model.layers().end() ? nullptr : &*found;
 }
 
 /// Every binary config has the tag of its layers, a control character. A file that is named like a
@@ -169,13 +182,30 @@ int ConfigFile::fillShapes(DataUse use, const ChooseFit& chooseFit) {
     return inContext(placeOf("model_config"),
                      [&] { return fillFromSlots(config.data_config(), model); });
   }
-  if (config.has_test_data_config() && (use == DataUse::Test || !config.has_data_config())) {
-    inContext(placeOf("test_data_config"),
-              [&] { fillDataShapes(config.test_data_config(), model); });
-  } else if (config.has_data_config()) {
-    inContext(placeOf("data_config"), [&] { fillDataShapes(config.data_config(), model); });
-  }
+  if (config.has_data_config() || config.has_test_data_config())
+    fillShapesFromFiles(use, chooseFit);
   return 0;
+}
+
+/// A checkpoint is asked only if the files fail, since all of its state is read to verify it.
+void ConfigFile::fillShapesFromFiles(DataUse use, const ChooseFit& chooseFit) {
+  ModelConfig& model = *config_->mutable_model_config();
+  const bool byTest =
+      config_->has_test_data_config() && (use == DataUse::Test || !config_->has_data_config());
+  try {
+    inContext(placeOf(byTest ? "test_data_config" : "data_config"), [&] {
+      fillDataShapes(byTest ? config_->test_data_config() : config_->data_config(), model);
+    });
+  } catch (const Error& error) {
+    if (use != DataUse::None || findUnsized(model) == nullptr) throw;
+    const std::filesystem::path saved = fitOptions(chooseFit).model;
+    takeSavedInputShapes(saved.empty() ? std::filesystem::absolute(path_).parent_path() : saved,
+                         model);
+    if (const LayerConfig* layer = findUnsized(model)) {
+      fail("{}\nThe data is read only for the size of data layer '{}'; write that into the config",
+           error.what(), layer->name());
+    }
+  }
 }
 
 void ConfigFile::connectColumns(std::optional<int64_t> maxBadRows) {

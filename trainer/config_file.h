@@ -45,6 +45,7 @@ class ConfigFile {
   void runPython(const std::string& arguments, const Host& host, const ChooseFit& chooseFit);
   void complete(DataUse use, const Host& host, const ChooseFit& chooseFit);
   int fillShapes(DataUse use, const ChooseFit& chooseFit);
+  void fillShapesFromFiles(DataUse use, const ChooseFit& chooseFit);
   void connectColumns(std::optional<int64_t> maxBadRows);
 
   std::string path_;

@@ -137,6 +137,24 @@ def test_a_converted_model_gives_its_output_ports(c):
     assert "has a port, which fixes its shape" in c.refusal(machine, wider)
 
 
+def test_a_pass_folder_needs_no_data_files_for_its_sizes(c, paddle):
+    np.save(paddle.folder / "x.npy", X)
+    np.save(paddle.folder / "y.npy", [0, 1])
+    arrays = 'array { layer: "x" file: "x.npy" } array { layer: "label" file: "y.npy" }'
+    layers = CLASSIFIER.replace(" size: 3", "")
+    config = f"data_config {{ {arrays} }} opt_config {{ batch_size: 2 }}"
+    paddle.write("net.pbtxt", f"{config} model_config {{ {layers} }}")
+    paddle.succeed("train", "--config=net.pbtxt", "--save_dir=out", "--num_passes=1")
+    folder = paddle.folder / "out/pass-00000"
+    paddle.succeed("predict", f"--model={folder}", "--input=x.npy", "--layers=guess", "--output=z.npy")
+    (paddle.folder / "x.npy").unlink()
+    assert c.predict(c.open(folder), X) == pytest.approx(np.load(paddle.folder / "z.npy"))
+
+    (folder / "trainer.state").unlink()
+    assert c.call("gradient_machine_create_from_path", byref(c_void_p()), folder, None) == UNDEFINED
+    assert "only for the size of data layer 'x'; write that into the config" in c.error()
+
+
 def test_a_model_gives_its_predictions_and_layers(c):
     twin, path = c.save(CLASSIFIER)
     twin.forward({"x": X, "label": [0, 1]})
