@@ -23,6 +23,8 @@ if(TARGET paddle_cuda)
 endif()
 # The link path keeps the folders of OpenBLAS's OpenMP build, and of MPI and CUDA.
 set_target_properties(${libraries} PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+# Otherwise CMake pads the build's paths with empty entries, which mean the working directory.
+set_target_properties(${libraries} _core PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 
 # The C++ headers name each other as "math/tensor.h", so they get a folder of their own.
 install(FILES paddle/capi.h DESTINATION include/paddle)

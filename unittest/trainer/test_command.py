@@ -12,6 +12,11 @@ def test_version_names_the_original_and_the_options(paddle):
     assert "with_gpu: O" in text
 
 
+def test_no_library_is_loaded_from_the_working_directory(paddle):
+    paddle.write("libz.so.1", "no library")
+    paddle.succeed("version")
+
+
 def test_help_shows_only_the_flags_of_its_subcommand(paddle):
     assert "dump_config" in paddle.succeed("--help").stdout
     train = paddle.succeed("train", "--help").stdout
