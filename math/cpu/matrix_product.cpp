@@ -3,6 +3,8 @@
 #include <cblas.h>
 #include <oneapi/dnnl/dnnl.h>
 
+#include <algorithm>
+
 #include "math/cpu/packed_product.h"
 #include "math/cpu/small_product.h"
 #include "math/device.h"
@@ -12,9 +14,10 @@ namespace paddle {
 namespace {
 
 /// oneDNN is faster except on tiny products, where its set-up shows, and with AVX2 on a few rows by
-/// a large matrix. benchmark/kernel_benchmark.cpp has these shapes.
+/// a large matrix. benchmark/kernel_benchmark.cpp has these shapes. On small products that are not
+/// thin the two are close, and oneDNN's first call takes 30 to 60 ms to generate its kernels.
 bool suitsOpenBlas(int64_t rows, int64_t cols, int64_t depth) {
-  if (rows * cols * depth <= 1 << 14) return true;
+  if (rows * cols * depth <= (std::min({rows, cols, depth}) >= 8 ? 1 << 18 : 1 << 14)) return true;
   return vectorLanes() == 8 && rows > 8 && rows <= 24 && cols * depth >= 1 << 16;
 }
 
