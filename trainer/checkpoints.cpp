@@ -73,7 +73,7 @@ void Checkpoints::checkFolder(const StartingPoint& start) const {
   }
   inContext(fmt::format("save_dir {} is not writable", saveDir_.string()), [&] {
     const StagedFolder trial(passFolder(saveDir_, start.pass));
-    writeFile(trial.path() / kDoneFile, "trial");
+    File::create(trial.path() / kDoneFile);  // writing to it would wait for the disk
   });
 }
 
