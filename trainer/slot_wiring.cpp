@@ -1,6 +1,7 @@
 #include "trainer/slot_wiring.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "gserver/dataproviders/columns/classes.h"
@@ -153,13 +154,15 @@ void weighCosts(const FittedSlot& weight, ModelConfig& model) {
 
 int fillFromSlots(const DataConfig& data, ModelConfig& model) {
   const int given = model.layers_size();
+  std::map<std::string, LayerConfig*> byName;
+  for (LayerConfig& layer : *model.mutable_layers()) byName.emplace(layer.name(), &layer);
   // Inputs end up last, so that a first layer which names no input reads one of them.
   for (const bool inputs : {true, false}) {
     for (int i = data.fitted().slot_size() - 1; i >= 0; --i) {
       const FittedSlot& fitted = data.fitted().slot(i);
       if (isInput(fitted.slot()) != inputs) continue;
-      if (const int at = indexOfLayer(model, fitted.slot().name()); at != kNoLayer) {
-        giveShape(fitted, *model.mutable_layers(at));
+      if (const auto found = byName.find(fitted.slot().name()); found != byName.end()) {
+        giveShape(fitted, *found->second);
       } else if (fitted.slot().name() != kImpliedWeight) {
         prependDataLayer(fitted, model);
       }
