@@ -3,7 +3,7 @@
 set -euo pipefail
 
 packages=(
-  g++ cmake ninja-build ccache pkg-config patchelf xz-utils
+  g++ lld cmake ninja-build make ccache pkg-config patchelf xz-utils
   libopenblas-openmp-dev libdnnl-dev ocl-icd-opencl-dev libhwy-dev
   libprotobuf-dev protobuf-compiler libgflags-dev libgoogle-glog-dev libfmt-dev
   libboost-iostreams-dev libarchive-dev zlib1g-dev libxxhash-dev librandom123-dev
