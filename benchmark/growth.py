@@ -1,6 +1,8 @@
-"""How a whole `paddle train` grows with ten times the rows, layers, sequence length or vocabulary.
+"""How a whole `paddle train` grows with ten times the rows, layers, length, vocabulary or slots.
 
 python3 benchmark/growth.py build/bin/paddle [CASE...]
+
+It counts CPU time on one thread, which other programs and the disk disturb least.
 """
 
 import os
@@ -8,7 +10,6 @@ import random
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -41,6 +42,13 @@ def residual_blocks(count: int) -> str:
     return text
 
 
+def write_config(folder: Path, slots: str, layers: str) -> None:
+    (folder / "net.pbtxt").write_text(f"""
+        data_config {{ file_names: "rows.csv" cache: false {slots} slot {{ type: "label" }} }}
+        opt_config {{ batch_size: 128 learning_method: "adagrad" learning_rate: 0.01 }}
+        model_config {{ parameter_defaults {{ initial_std: 0.05 }} {layers} {HEAD} }}""")
+
+
 def write_job(
     folder: Path, layers: str = MEAN, rows: int = 256, length: int = 10, words: int = 1000
 ) -> None:
@@ -50,11 +58,22 @@ def write_job(
         for row in range(rows):
             text = " ".join(f"w{draws.randrange(words)}" for _ in range(length))
             file.write(f"{text},{'ab'[row % 2]}\n")
-    (folder / "net.pbtxt").write_text(f"""
-        data_config {{ file_names: "rows.csv" cache: false
-          slot {{ type: "words" max_size: 1000000 }} slot {{ type: "label" }} }}
-        opt_config {{ batch_size: 128 learning_method: "adagrad" learning_rate: 0.01 }}
-        model_config {{ parameter_defaults {{ initial_std: 0.05 }} {layers} {HEAD} }}""")
+    write_config(folder, 'slot { type: "words" max_size: 1000000 }', layers)
+
+
+def write_slots(folder: Path, count: int) -> None:
+    """A table of categories, each with an embedding."""
+    columns = [f"c{i}" for i in range(count)]
+    rows = [[f"v{i * row % 5}" for i in range(count)] + ["ab"[row % 2]] for row in range(256)]
+    lines = (",".join(cells) + "\n" for cells in [[*columns, "label"], *rows])
+    (folder / "rows.csv").write_text("".join(lines))
+    slots = "".join(f'slot {{ type: "category" column: "{name}" }}\n' for name in columns)
+    layers = "".join(
+        f'layers {{ name: "e{name}" type: "embedding" size: 4 input: "{name}" }}\n'
+        for name in columns
+    )
+    parts = " ".join(f'input: "e{name}"' for name in columns)
+    write_config(folder, slots, f'{layers} layers {{ type: "concat" {parts} }}')
 
 
 # Each writes a job of the given scale, 1 or 10.
@@ -66,24 +85,25 @@ CASES: dict[str, Callable[[Path, int], None]] = {
     "vocabulary": lambda folder, scale: write_job(
         folder, rows=20_000, length=50, words=50_000 * scale
     ),
+    "slots": lambda folder, scale: write_slots(folder, 300 * scale),
 }
 
 
 def measure(paddle: Path, case: str, scale: int) -> tuple[float, float]:
-    """The least seconds of three runs, and the peak MiB."""
+    """The least CPU seconds of three runs, and the peak MiB."""
     with tempfile.TemporaryDirectory() as folder:
         CASES[case](Path(folder), scale)
         runs = []
         for run in range(3):
             command = [paddle, "train", "--config=net.pbtxt", "--num_passes=1", "--minloglevel=1"]
-            start = time.perf_counter()
             child = subprocess.Popen(
-                [*command, f"--save_dir=out{run}", "--dot_period=1000000"], cwd=folder
+                [*command, f"--save_dir=out{run}", "--dot_period=0", "--trainer_count=1"],
+                cwd=folder,
             )
             _, status, usage = os.wait4(child.pid, 0)
             if status != 0:
                 sys.exit(f"{case} failed at the scale {scale}")
-            runs.append((time.perf_counter() - start, usage.ru_maxrss / 1024))
+            runs.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
     return min(runs)
 
 

@@ -1,6 +1,7 @@
 """A small SSD that finds bright and dark rectangles in pictures that shapes.py draws.
 
     paddle train --config=config.py --num_passes=10 --save_dir=run
+    python3 shapes.py
     paddle predict --model=run/best.paddle --input=pictures.npy --output=found.jsonl
 
 `pictures` is the number that a pass trains on.
@@ -12,7 +13,7 @@ CLASSES = 3  # with the background
 pictures = get_config_arg("pictures", int, 2000)
 
 define_py_data_sources2(
-    [f"1:{pictures}"], None, "shapes", "process", validation_list=[f"2:{pictures // 8}"]
+    [f"1:{pictures}"], None, "provider", "process", validation_list=[f"2:{pictures // 8}"]
 )
 settings(batch_size=16, learning_rate=0.003, learning_method=AdamOptimizer())
 early_stopping("mAP", patience=3)

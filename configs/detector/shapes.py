@@ -1,11 +1,11 @@
-"""Draws noisy pictures, each with a rectangle in its left half, its right half, both or neither."""
+"""Draws noisy pictures, each with a rectangle in its left half, its right half, both or neither.
 
-from collections.abc import Iterator
+`python3 shapes.py` writes ten of them to pictures.npy.
+"""
+
 from typing import Any
 
 import numpy as np
-
-from paddle.trainer.PyDataProvider2 import dense_vector, dense_vector_sequence, provider
 
 SIDE = 32
 BRIGHT, DARK = 1, 2
@@ -25,10 +25,6 @@ def draw(random: np.random.Generator) -> dict[str, Any]:
     return {"image": image.ravel(), "truths": truths}
 
 
-@provider(input_types={"image": dense_vector(SIDE * SIDE), "truths": dense_vector_sequence(6)})
-def process(settings: Any, name: str) -> Iterator[dict[str, Any]]:
-    """In place of a file, `name` is "SEED:COUNT"."""
-    seed, count = map(int, name.split(":"))
-    random = np.random.default_rng(seed)
-    for _ in range(count):
-        yield draw(random)
+if __name__ == "__main__":
+    chance = np.random.default_rng(0)
+    np.save("pictures.npy", np.float32([draw(chance)["image"] for _ in range(10)]))
