@@ -18,8 +18,8 @@ class BlockMaker {
   BlockMaker(const TransposedProduct& product, int64_t height)
       : left_(product.left),
         right_(product.right),
-        panels_(Tensor::empty(cpu(), {(right_.cols() - 1) / Panels::width() + 1,
-                                      Panels::stride(right_.rows())})),
+        panels_(Tensor::empty(
+            cpu(), {(right_.cols() - 1) / Panels::width() + 1, Panels::stride(right_.rows())})),
         strips_(Tensor::empty(cpu(), {height, left_.rows()})),
         block_(Tensor::empty(cpu(), {height, right_.cols()})) {}
 
@@ -74,9 +74,8 @@ bool TransposedProduct::suitsBlocks() const {
          left.cols() >= left.rows();
 }
 
-void TransposedProduct::forEachBlock(
-    std::span<const Tensor> alongside,
-    const std::function<void(int64_t, const Tensor&)>& use) const {
+void TransposedProduct::forEachBlock(std::span<const Tensor> alongside,
+                                     const std::function<void(int64_t, const Tensor&)>& use) const {
   constexpr int64_t kBlockFloats = 12288;
   const int64_t height =
       std::clamp<int64_t>(kBlockFloats / right.cols() / rowsTogether(), 1, 4) * rowsTogether();

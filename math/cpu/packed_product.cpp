@@ -184,9 +184,10 @@ void multiplyPacked(const Factor& left, const Factor& right, const Target& produ
       return splitDepth(whole, static_cast<int>(std::min<int64_t>(threads, whole.depth)));
     case Split::Columns:
       const int64_t width = Panels::width();
-      return parallelFor(piecesOf(whole.cols, width), threads, [&](int, int64_t begin, int64_t end) {
-        multiplyInBlocks(whole.columnRange(begin * width, (end - begin) * width));
-      });
+      return parallelFor(
+          piecesOf(whole.cols, width), threads, [&](int, int64_t begin, int64_t end) {
+            multiplyInBlocks(whole.columnRange(begin * width, (end - begin) * width));
+          });
   }
 }
 

@@ -35,7 +35,9 @@ int64_t tilesInBlock(const Convolution& shape) {
 }
 
 /// An odd number of cache lines, so that what lies this far apart does not crowd into one set.
-int64_t spacious(int64_t floats) { return (((floats - 1) / kFloatsPerLine + 1) | 1) * kFloatsPerLine; }
+int64_t spacious(int64_t floats) {
+  return (((floats - 1) / kFloatsPerLine + 1) | 1) * kFloatsPerLine;
+}
 
 Domain fromTile(const Domain& domain, int64_t tile) {
   return {domain.at(0, tile), domain.pointStride, domain.tileStride};
@@ -155,7 +157,8 @@ void askFor(const Tiles& tiles, int64_t first, int64_t count, Lookahead& ahead) 
     const int64_t image = band / tiles.down;
     const int64_t end = std::min(last + 1, (image + 1) * tiles.down);
     const int64_t top = std::max<int64_t>(0, tiles.top + band % tiles.down * kTile);
-    const int64_t bottom = std::min(tiles.height, tiles.top + (end - 1) % tiles.down * kTile + side);
+    const int64_t bottom =
+        std::min(tiles.height, tiles.top + (end - 1) % tiles.down * kTile + side);
     const int64_t groups = bottom - top == tiles.height ? channels : block;
     for (int64_t channel = 0; channel < channels; channel += groups) {
       ahead.add(tiles.images + (image * channels + channel) * pixels + top * tiles.width * block,
@@ -342,7 +345,8 @@ void convolveBackwardWeights(const Convolution& shape, const Tensor& input,
       }
       for (int64_t point = 0; point < pairsOfPoints(shape); ++point) {
         multiplySmall({shape.in.count, count, shape.out.count, x.at(point), 1, x.tileStride,
-                       g.at(point), g.tileStride, sum.at(point), sum.tileStride, first > begin, 0, nullptr, &ahead});
+                       g.at(point), g.tileStride, sum.at(point), sum.tileStride, first > begin, 0,
+                       nullptr, &ahead});
       }
     }
   });

@@ -1,3 +1,5 @@
+#include "math/cpu/threads.h"
+#include "math/primitives.h"
 #include "unittest/gserver/network_support.h"
 
 namespace paddle::test {
@@ -33,6 +35,27 @@ TEST_F(Classifier, UpdatesEachParameterOnceAfterItsLastUse) {
     parameter.value().copyFrom(Tensor::of(std::vector<float>(parameter.size(), NAN)));
   });
   EXPECT_THAT(order, ElementsAre("_aside.w0", "_middle.wbias", "_middle.w0", "tied"));
+}
+
+TEST(Backward, LeavesAProductToTheUpdateOnlyWhileItsSidesStand) {
+  const OnThisThread alone;
+  const ModelConfig model = parseModel(R"(layers { name: "x" type: "data" size: 200 }
+      layers { name: "a" type: "fc" size: 200 active_type: "relu" param_attr { name: "tied" } }
+      layers { name: "b" type: "fc" size: 200 active_type: "relu" param_attr { name: "own" } }
+      layers { name: "c" type: "fc" size: 200 active_type: "relu" param_attr { name: "tied" } })");
+  NeuralNetwork planned(model);
+  NeuralNetwork written(model, {.optimize = false});
+  scatterParameters(planned, 1);
+  scatterParameters(written, 1);
+  const Arguments batch = randomBatch(planned.config(), 3, 2);
+  const auto want = runOnce(written, batch, PassType::Train);
+  planned.forward(batch, PassType::Train);
+  planned.setOutputGrad({gradientFor(want.at("c"), 0)});
+  planned.backward([&](Parameter& parameter) {
+    EXPECT_EQ(parameter.gradient().onlyProduct() != nullptr, parameter.name() == "own");
+    fill(parameter.value(), NAN);
+    EXPECT_TRUE(allClose(parameter.gradient().sum(), want.at(parameter.name()), 1e-3F));
+  });
 }
 
 TEST_F(Classifier, SkipsLayersThatNeedOrGetNoGradient) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "math/cpu/small_product.h"
 #include "math/cpu/threads.h"
 #include "math/cpu/winograd.h"
 #include "math/device.h"
@@ -97,25 +98,31 @@ TEST(Multiply, AgreesWithThePlainForm) {
   });
 }
 
+std::vector<Tensor> multiplyEitherWay(const Shape& lengths, Draws& draws, Device& device) {
+  const Tensor left = drawTensor(draws, device, {lengths[0], lengths[1]});
+  const Tensor right = drawTensor(draws, device, {lengths[1], lengths[2]});
+  const Tensor wide = drawTensor(draws, device, {lengths[0], lengths[2] + 1});
+  const auto eitherWay = [&](const Tensor& matrix) {
+    return draws.oneIn(2) ? Factor(matrix)
+                          : transposed(matrix.reshaped({matrix.cols(), matrix.rows()}));
+  };
+  const Factor first = eitherWay(left);
+  const Factor second = eitherWay(right);
+  multiply(first, second,
+           {wide.columnRange(0, lengths[2]), draws.among({Write::Assign, Write::Add})});
+  return {wide};
+}
+
 TEST(Multiply, PacksAndSplitsLargeMatricesEachWay) {
   setThreadCount(3);
-  for (const Shape& lengths : {Shape{13, 450, 288}, Shape{230, 40, 288}, Shape{100, 700, 16},
-                               Shape{601, 40, 32}, Shape{1600, 12, 16}}) {
-    expectDevicesAgree(10, [&](Draws& draws, Device& device) {
-      const Tensor left = drawTensor(draws, device, {lengths[0], lengths[1]});
-      const Tensor right = drawTensor(draws, device, {lengths[1], lengths[2]});
-      const Tensor wide = drawTensor(draws, device, {lengths[0], lengths[2] + 1});
-      const auto eitherWay = [&](const Tensor& matrix) {
-        return draws.oneIn(2) ? Factor(matrix)
-                              : transposed(matrix.reshaped({matrix.cols(), matrix.rows()}));
-      };
-      const Factor first = eitherWay(left);
-      const Factor second = eitherWay(right);
-      multiply(first, second,
-               {wide.columnRange(0, lengths[2]), draws.among({Write::Assign, Write::Add})});
-      return std::vector{wide};
-    });
-  }
+  forEachInstructionSet([] {
+    if (vectorLanes() < 8) return;  // oneDNN does it all
+    for (const Shape& lengths :
+         {Shape{13, 450, 288}, Shape{230, 40, 288}, Shape{100, 700, 16}, Shape{601, 40, 32},
+          Shape{1600, 12, 16}, Shape{25, 301, 203}, Shape{581, 13, 65}}) {
+      expectDevicesAgree(8, std::bind_front(multiplyEitherWay, lengths));
+    }
+  });
   setThreadCount(availableCores());
 }
 

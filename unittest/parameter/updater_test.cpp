@@ -1,5 +1,6 @@
 #include <glog/logging.h>
 
+#include "math/cpu/threads.h"
 #include "math/primitives.h"
 #include "parameter/update_plan.h"
 #include "parameter/update_rule.h"
@@ -74,6 +75,24 @@ TEST_P(EveryRule, FollowsItsFormulas) {
   for (Device* device : {&cpu(), &isolatedDevice(), &gpuUnderTest()}) {
     for (const auto& [global, own] : cases) expectPlainResults({method() + global, own}, *device);
   }
+}
+
+TEST_P(EveryRule, GivesTheSameBitsFromAProductAsFromItsResult) {
+  const OnThisThread alone;
+  const auto train = [&](bool settles) {
+    Training training(method() + kEverything.global,
+                      {"size: 42500 dims: [850, 50] momentum: 0.5 decay_rate: 0.2 decay_rate_l1: "
+                       "0.05 update_hooks { type: 'pruning' }"});
+    training.addGradient = [&](Parameter& each, int batch) {
+      each.gradient().addProduct({randomTensor({3, 850}, batch), randomTensor({3, 50}, batch)});
+      EXPECT_NE(each.gradient().onlyProduct(), nullptr);
+      if (settles) each.gradient().settle();
+    };
+    training.updater->start();
+    training.run(1, 3);
+    return training.value();
+  };
+  EXPECT_TRUE(allClose(train(false), train(true), 0));
 }
 
 TEST_P(EveryRule, ResumesToTheSameBitsAfterAnyBatch) {
