@@ -9,7 +9,8 @@ endif()
 
 # libpaddle.so hands kernels to libpaddle_cuda.so as bytes, and `all` builds only the former. So
 # each carries a stamp of the sources that they share.
-file(GLOB shared_sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu cuda/*.h gpu/*.h kernels/*.h)
+file(GLOB shared_sources CONFIGURE_DEPENDS arena.h device.h cuda/*.cpp cuda/*.cu cuda/*.h gpu/*.h
+                                           kernels/*.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shared_sources})
 set(gpu_stamp "")
 foreach(source ${shared_sources})

@@ -3,10 +3,15 @@
 #include <algorithm>
 #include <bit>
 
+#include "math/cpu/threads.h"
 #include "utils/error.h"
 
 namespace paddle {
 namespace {
+
+constexpr int kOwnShelves = 64;
+/// A larger block is in no core's cache for long, and costs too much to keep for one thread.
+constexpr int64_t kLargestOwnBlock = 4 << 20;
 
 /// Eight classes between powers of two: batches of similar size share blocks, at 1/8 in waste.
 int64_t sizeClass(int64_t bytes) {
@@ -16,71 +21,108 @@ int64_t sizeClass(int64_t bytes) {
 
 }  // namespace
 
-std::shared_ptr<void> Arena::allocate(int64_t bytes) {
-  Block block = take(sizeClass(bytes));
-  if (block.memory == nullptr) {
-    trim();
-    block = take(block.bytes);
-  }
-  if (block.memory == nullptr) {
-    fail("out of memory{}: {} MiB more are needed, and {} MiB are in use",
-         place_.empty() ? "" : " on " + place_, block.bytes >> 20, reservedBytes() >> 20);
-  }
-  return {block.memory, [this, size = block.bytes](void* returned) {
-            const std::lock_guard lock(mutex_);
-            idle_[size].push_back(returned);
-            used_ -= size;
-          }};
-}
+struct Arena::Block {
+  void* memory = nullptr;
+  int64_t bytes = 0;
+};
 
-Arena::Block Arena::take(int64_t bytes) {
-  const std::lock_guard lock(mutex_);
-  const auto takeIdle = [&](int64_t least, int64_t most) {
-    for (auto size = idle_.lower_bound(least); size != idle_.end() && size->first <= most; ++size) {
+struct alignas(128) Arena::Shelf {
+  mutable std::mutex mutex;
+  std::map<int64_t, std::vector<void*>> idle;  // by size
+  int64_t reserved = 0;
+  int64_t used = 0;
+
+  Block takeIdle(int64_t least, int64_t most) {
+    for (auto size = idle.lower_bound(least); size != idle.end() && size->first <= most; ++size) {
       if (size->second.empty()) continue;
       const Block block{size->second.back(), size->first};
       size->second.pop_back();
       return block;
     }
-    return Block{};
-  };
-  if (const Block fitting = takeIdle(bytes, 2 * bytes); fitting.memory != nullptr) {
-    used_ += fitting.bytes;
+    return {};
+  }
+};
+
+Arena::Arena(std::function<void*(int64_t)> acquire, std::function<void(void*)> release,
+             std::string place)
+    : acquire_(std::move(acquire)),
+      release_(std::move(release)),
+      place_(std::move(place)),
+      shelves_(1 + kOwnShelves) {}
+
+Arena::~Arena() = default;
+
+Arena::Shelf& Arena::shelfFor(int64_t bytes) {
+  const int thread = bytes <= kLargestOwnBlock ? placeInTeam() : -1;
+  return shelves_[thread < 0 ? 0 : 1 + thread % kOwnShelves];
+}
+
+std::shared_ptr<void> Arena::allocate(int64_t bytes) {
+  Shelf& shelf = shelfFor(bytes);
+  Block block = take(shelf, sizeClass(bytes));
+  if (block.memory == nullptr) {
+    trim();
+    block = take(shelf, block.bytes);
+  }
+  if (block.memory == nullptr) {
+    fail("out of memory{}: {} MiB more are needed, and {} MiB are in use",
+         place_.empty() ? "" : " on " + place_, block.bytes >> 20, reservedBytes() >> 20);
+  }
+  return {block.memory, [&shelf, size = block.bytes](void* returned) {
+            const std::lock_guard lock(shelf.mutex);
+            shelf.idle[size].push_back(returned);
+            shelf.used -= size;
+          }};
+}
+
+Arena::Block Arena::take(Shelf& shelf, int64_t bytes) {
+  const std::lock_guard lock(shelf.mutex);
+  if (const Block fitting = shelf.takeIdle(bytes, 2 * bytes); fitting.memory != nullptr) {
+    shelf.used += fitting.bytes;
     return fitting;
   }
-  if (const Block outgrown = takeIdle(bytes / 2 + 1, bytes); outgrown.memory != nullptr) {
+  const std::lock_guard systemLock(systemMutex_);
+  if (const Block outgrown = shelf.takeIdle(bytes / 2 + 1, bytes); outgrown.memory != nullptr) {
     release_(outgrown.memory);
-    reserved_ -= outgrown.bytes;
+    shelf.reserved -= outgrown.bytes;
   }
   const Block block{acquire_(bytes), bytes};
   if (block.memory == nullptr) return block;
-  reserved_ += bytes;
-  used_ += bytes;
+  shelf.reserved += bytes;
+  shelf.used += bytes;
   return block;
 }
 
 void Arena::trim() {
-  const std::lock_guard lock(mutex_);
-  for (auto& [blockBytes, blocks] : idle_) {
-    for (void* block : blocks) release_(block);
-    reserved_ -= blockBytes * std::ssize(blocks);
+  for (Shelf& shelf : shelves_) {
+    const std::lock_guard lock(shelf.mutex);
+    const std::lock_guard systemLock(systemMutex_);
+    for (auto& [blockBytes, blocks] : shelf.idle) {
+      for (void* block : blocks) release_(block);
+      shelf.reserved -= blockBytes * std::ssize(blocks);
+    }
+    shelf.idle.clear();
   }
-  idle_.clear();
 }
 
 void Arena::sortIdle() {
-  const std::lock_guard lock(mutex_);
-  for (auto& [blockBytes, blocks] : idle_) std::ranges::sort(blocks);
+  for (Shelf& shelf : shelves_) {
+    const std::lock_guard lock(shelf.mutex);
+    for (auto& [blockBytes, blocks] : shelf.idle) std::ranges::sort(blocks);
+  }
 }
 
-int64_t Arena::reservedBytes() const {
-  const std::lock_guard lock(mutex_);
-  return reserved_;
-}
+int64_t Arena::reservedBytes() const { return total(&Shelf::reserved); }
 
-int64_t Arena::usedBytes() const {
-  const std::lock_guard lock(mutex_);
-  return used_;
+int64_t Arena::usedBytes() const { return total(&Shelf::used); }
+
+int64_t Arena::total(int64_t Shelf::*bytes) const {
+  int64_t sum = 0;
+  for (const Shelf& shelf : shelves_) {
+    const std::lock_guard lock(shelf.mutex);
+    sum += shelf.*bytes;
+  }
+  return sum;
 }
 
 }  // namespace paddle

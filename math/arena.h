@@ -14,12 +14,15 @@ namespace paddle {
 /// first since that one is still in the cache; so a steady batch asks the system for nothing. A
 /// block serves requests down to half its size, and a new one replaces an idle one that it has
 /// outgrown, so batches of many sizes need little more than the largest does.
+///
+/// Threads that work in parallel each have blocks of their own. So they do not wait for one lock,
+/// or write to memory that is in another core's cache.
 class Arena {
  public:
   /// `acquire` returns null when the device is out of memory. That Error then names `place`.
   Arena(std::function<void*(int64_t bytes)> acquire, std::function<void(void*)> release,
-        std::string place = {})
-      : acquire_(std::move(acquire)), release_(std::move(release)), place_(std::move(place)) {}
+        std::string place = {});
+  ~Arena();
 
   std::shared_ptr<void> allocate(int64_t bytes);
 
@@ -35,20 +38,18 @@ class Arena {
   int64_t usedBytes() const;
 
  private:
-  struct Block {
-    void* memory;
-    int64_t bytes;
-  };
+  struct Block;
+  struct Shelf;
 
-  Block take(int64_t bytes);
+  Shelf& shelfFor(int64_t bytes);
+  Block take(Shelf& shelf, int64_t bytes);
+  int64_t total(int64_t Shelf::*bytes) const;
 
   std::function<void*(int64_t)> acquire_;
   std::function<void(void*)> release_;
+  std::mutex systemMutex_;  // around those two
   std::string place_;
-  mutable std::mutex mutex_;
-  std::map<int64_t, std::vector<void*>> idle_;  // by size
-  int64_t reserved_ = 0;
-  int64_t used_ = 0;
+  std::vector<Shelf> shelves_;
 };
 
 }  // namespace paddle

@@ -6,6 +6,13 @@
 
 namespace paddle {
 
+void Device::convolveBackward(const Convolution& shape, const Tensor& input, const Tensor& weights,
+                              const Tensor& outputGradient, const Target& inputGradient,
+                              const Target& weightGradient) {
+  paddle::convolveBackwardWeights(shape, input, outputGradient, weightGradient);
+  paddle::convolveBackwardInput(shape, outputGradient, weights, inputGradient);
+}
+
 void Device::sumAcross(std::span<const Tensor> tensors) {
   const Tensor& sum = tensors.front();
   for (const Tensor& other : tensors.subspan(1)) {

@@ -98,6 +98,15 @@ void convolveBackwardWeights(const Convolution& shape, const Tensor& input,
   });
 }
 
+void convolveBackward(const Convolution& shape, const Tensor& input, const Tensor& weights,
+                      const Tensor& outputGradient, const Target& inputGradient,
+                      const Target& weightGradient) {
+  checkConvolution(shape, input, weights, outputGradient);
+  checkConvolution(shape, inputGradient.tensor, weightGradient.tensor, outputGradient);
+  input.device().convolveBackward(shape, input, weights, outputGradient, inputGradient,
+                                  weightGradient);
+}
+
 Tensor pool(const Pooling& shape, const Tensor& input, const Tensor& output, bool forBackward) {
   checkImages(shape, input, output);
   CHECK(shape.in == shape.out);

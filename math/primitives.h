@@ -54,6 +54,10 @@ void convolveBackwardInput(const Convolution& shape, const Tensor& outputGradien
                            const Tensor& weights, const Target& inputGradient);
 void convolveBackwardWeights(const Convolution& shape, const Tensor& input,
                              const Tensor& outputGradient, const Target& weightGradient);
+/// Both of those, which can share work.
+void convolveBackward(const Convolution& shape, const Tensor& input, const Tensor& weights,
+                      const Tensor& outputGradient, const Target& inputGradient,
+                      const Target& weightGradient);
 
 /// With `forBackward`, returns what `poolBackward` needs, in a form that is the device's own.
 Tensor pool(const Pooling& shape, const Tensor& input, const Tensor& output, bool forBackward);

@@ -1,13 +1,13 @@
 #include "math/product_rows.h"
 
 #include <algorithm>
-#include <optional>
-#include <vector>
+#include <utility>
 
 #include "math/cpu/lookahead.h"
 #include "math/cpu/small_product.h"
 #include "math/cpu/threads.h"
 #include "math/device.h"
+#include "math/lanes.h"
 
 namespace paddle {
 namespace {
@@ -81,18 +81,19 @@ void TransposedProduct::forEachBlock(std::span<const Tensor> alongside,
       std::clamp<int64_t>(kBlockFloats / right.cols() / rowsTogether(), 1, 4) * rowsTogether();
   const int64_t blocks = (left.cols() - 1) / height + 1;
   const int threads = threadsFor(left.cols() * right.cols() * (4 + left.rows() / 8));
-  std::vector<BlockMaker> makers;
-  makers.reserve(threads);
-  for (int i = 0; i < threads; ++i) makers.emplace_back(*this, height);
-  parallelBalanced(blocks, threads, [&](int thread, int64_t block) {
-    const OnThisThread alone;
-    const int64_t first = block * height;
-    Lookahead ahead;
-    for (const Tensor& tensor : alongside) {
-      ahead.add(cpu().data<float>(tensor) + first * tensor.rowStride(),
-                (std::min(height, tensor.rows() - first) - 1) * tensor.rowStride() + tensor.cols());
-    }
-    use(first, makers[thread].make(first, ahead));
+  SharedItems shared(blocks, threads);
+  runLanes(threads, [&](int thread) {
+    BlockMaker maker(*this, height);
+    shared.work(thread, [&](int64_t block) {
+      const int64_t first = block * height;
+      const int64_t rows = std::min(height, left.cols() - first);
+      Lookahead ahead;
+      for (const Tensor& tensor : alongside) {
+        ahead.add(cpu().data<float>(tensor) + first * tensor.rowStride(),
+                  (rows - 1) * tensor.rowStride() + tensor.cols());
+      }
+      use(first, maker.make(first, ahead));
+    });
   });
 }
 

@@ -16,7 +16,7 @@ struct TransposedProduct {
   bool suitsBlocks() const;
 
   /// Calls `use(first row, rows)` for each block, from any threads, each running it alone. `use`
-  /// finds the same rows of the tensors `alongside` in the cache too. It must not throw.
+  /// finds the same rows of the tensors `alongside` in the cache too.
   void forEachBlock(std::span<const Tensor> alongside,
                     const std::function<void(int64_t, const Tensor&)>& use) const;
 

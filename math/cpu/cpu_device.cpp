@@ -1,3 +1,4 @@
+#include "math/contiguous.h"
 #include "math/cpu/matrix_product.h"
 #include "math/cpu/onednn.h"
 #include "math/cpu/plain_device.h"
@@ -53,6 +54,20 @@ class CpuDevice final : public PlainDevice {
                          ? winograd::convolveBackwardWeights
                          : onednn::convolveBackwardWeights;
     run(shape, input, outputGradient, weightGradient);
+  }
+
+  void convolveBackward(const Convolution& shape, const Tensor& input, const Tensor& weights,
+                        const Tensor& outputGradient, const Target& inputGradient,
+                        const Target& weightGradient) override {
+    if (!winograd::suitsBothGradients(shape, input.rows()) ||
+        !inputGradient.tensor.isContiguous()) {
+      return Device::convolveBackward(shape, input, weights, outputGradient, inputGradient,
+                                      weightGradient);
+    }
+    produce(weightGradient, [&](const Tensor& result) {
+      winograd::convolveBackward(shape, packed(input), packed(weights), packed(outputGradient),
+                                 inputGradient, result);
+    });
   }
 
   Tensor pool(const Pooling& shape, const Tensor& input, bool forBackward,

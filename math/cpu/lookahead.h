@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -7,8 +8,8 @@ namespace paddle {
 
 constexpr int64_t kFloatsPerLine = 16;  ///< of the cache
 
-/// Memory that the next piece of work will need. A product asks for it bit by bit between its
-/// multiplications, so the wait for memory hides behind them. Nothing is read there.
+/// Memory that the next piece of work will need. A kernel asks for it bit by bit between its
+/// own steps, so the wait for memory hides behind them. Nothing is read there.
 class Lookahead {
  public:
   struct Run {
@@ -18,7 +19,19 @@ class Lookahead {
 
   /// Runs past the first few are left to the hardware.
   void add(const float* first, int64_t count) {
-    if (count > 0 && count_ < std::ssize(runs_)) runs_[count_++] = {first, first + count};
+    if (count_ > 0 && runs_[count_ - 1].end == first) {
+      runs_[count_ - 1].end += count;
+    } else if (count > 0 && count_ < std::ssize(runs_)) {
+      runs_[count_++] = {first, first + count};
+    }
+  }
+
+  void askFor(int lines) {
+    Run& run = current();
+    const float* const end = std::min(run.end, run.next + lines * kFloatsPerLine);
+    const float* line = run.next;
+    for (; line < end; line += kFloatsPerLine) __builtin_prefetch(line, 0, 2);
+    run.next = line;
   }
 
   /// The run to go on with, which is empty once all have been asked for.
@@ -28,7 +41,7 @@ class Lookahead {
   }
 
  private:
-  std::array<Run, 16> runs_{};
+  std::array<Run, 32> runs_{};
   int count_ = 0;
   int current_ = 0;
 };

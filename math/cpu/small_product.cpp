@@ -226,10 +226,15 @@ void multiplyPanels(const SmallProduct& product) {
   }
 }
 
-void multiplySmall(const SmallProduct& given) {
-  SmallProduct product = given;
+void multiplySmall(const SmallProduct& first, const Repeats& repeats) {
+  SmallProduct product = first;
   if (product.panelStride == 0) product.panelStride = kPanel;
-  product.leftDepthStride == 1 ? multiplyPanels<false>(product) : multiplyPanels<true>(product);
+  for (int64_t i = 0; i < repeats.count; ++i) {
+    product.left = first.left + i * repeats.leftStep;
+    product.right = first.right + i * repeats.rightStep;
+    product.result = first.result + i * repeats.resultStep;
+    product.leftDepthStride == 1 ? multiplyPanels<false>(product) : multiplyPanels<true>(product);
+  }
 }
 
 int vectorLanes() { return kLanes; }
@@ -246,7 +251,11 @@ HWY_EXPORT(multiplySmall);
 HWY_EXPORT(vectorLanes);
 HWY_EXPORT(rowsTogether);
 
-void multiplySmall(const SmallProduct& product) { HWY_DYNAMIC_DISPATCH(multiplySmall)(product); }
+void multiplySmall(const SmallProduct& first, const Repeats& repeats) {
+  HWY_DYNAMIC_DISPATCH(multiplySmall)(first, repeats);
+}
+
+void multiplySmall(const SmallProduct& product) { multiplySmall(product, {1, 0, 0, 0}); }
 
 int vectorLanes() { return HWY_DYNAMIC_DISPATCH(vectorLanes)(); }
 

@@ -40,6 +40,13 @@ struct SmallProduct {
 /// On the calling thread. Each value is summed in the order of the depth, whatever the sizes.
 void multiplySmall(const SmallProduct& product);
 
+/// Products of one shape, each this far from the one before.
+struct Repeats {
+  int64_t count, leftStep, rightStep, resultStep;
+};
+
+void multiplySmall(const SmallProduct& first, const Repeats& repeats);
+
 /// A right side that is cut into panels of two vectors' width, each of them contiguous.
 struct Panels {
   static int64_t width() { return 2 * vectorLanes(); }

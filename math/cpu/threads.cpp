@@ -3,11 +3,9 @@
 #include <omp.h>
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 #include <filesystem>
 #include <fstream>
-#include <vector>
 
 #include "utils/error.h"
 
@@ -100,6 +98,8 @@ FlushDenormals::FlushDenormals() : callersMode_(floatMode()) {
 
 FlushDenormals::~FlushDenormals() { setFloatMode(callersMode_); }
 
+int placeInTeam() { return omp_in_parallel() != 0 ? omp_get_thread_num() : -1; }
+
 int threadsFor(int64_t work) {
   return static_cast<int>(std::clamp<int64_t>(work / kWorkPerThread, 1, threadCount()));
 }
@@ -114,25 +114,24 @@ void parallelFor(int64_t count, int shares,
   }
 }
 
-void parallelBalanced(int64_t count, int threads, const std::function<void(int, int64_t)>& body) {
-  // The owner goes up and the others down. Whoever counts an item off may take one, so they never
-  // meet.
-  struct alignas(64) Share {
-    std::atomic<int64_t> left, end;
-  };
-  std::vector<Share> shares(threads);
-  const auto startOf = [&](int share) { return count * share / threads; };
+SharedItems::SharedItems(int64_t count, int threads) : shares_(threads) {
   for (int i = 0; i < threads; ++i) {
-    shares[i].left = startOf(i + 1) - startOf(i);
-    shares[i].end = startOf(i + 1);
+    Share& share = shares_[i];
+    share.begin = count * i / threads;
+    share.end = count * (i + 1) / threads;
+    share.left = share.end - share.begin;
   }
-  parallelFor(threads, threads, [&](int thread, int64_t, int64_t) {
-    for (int64_t item = startOf(thread); shares[thread].left-- > 0; ++item) body(thread, item);
-    for (int step = 1; step < threads; ++step) {
-      Share& other = shares[(thread + step) % threads];
-      while (other.left > 0 && other.left-- > 0) body(thread, --other.end);
-    }
-  });
+}
+
+/// The owner goes up and the others down. Only one who counts an item off may take one, so they
+/// never meet.
+void SharedItems::work(int thread, const std::function<void(int64_t)>& body) {
+  Share& own = shares_[thread];
+  for (int64_t item = own.begin; own.left-- > 0; ++item) body(item);
+  for (size_t step = 1; step < shares_.size(); ++step) {
+    Share& other = shares_[(thread + step) % shares_.size()];
+    while (other.left > 0 && other.left-- > 0) body(--other.end);
+  }
 }
 
 }  // namespace paddle

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <vector>
 
 namespace paddle {
 
@@ -43,6 +45,9 @@ class FlushDenormals {
   unsigned callersMode_;
 };
 
+/// The calling thread's number while it does its share of parallel work; otherwise -1.
+int placeInTeam();
+
 /// How many threads are worth starting for `work` simple operations.
 int threadsFor(int64_t work);
 
@@ -51,9 +56,22 @@ int threadsFor(int64_t work);
 void parallelFor(int64_t count, int shares,
                  const std::function<void(int share, int64_t begin, int64_t end)>& body);
 
-/// Calls `body(thread, item)` for each item below `count`. Each thread starts with its even share;
-/// when it is done, it takes items from the others' ends, so one slow core holds nobody up.
-void parallelBalanced(int64_t count, int threads,
-                      const std::function<void(int thread, int64_t item)>& body);
+/// Items from 0 up to a count, for threads that work at once. Each starts with its even share; when
+/// that is done, it takes items from the others' ends, so one slow core holds nobody up.
+class SharedItems {
+ public:
+  SharedItems(int64_t count, int threads);
+
+  /// Calls `body(item)` until none is left.
+  void work(int thread, const std::function<void(int64_t item)>& body);
+
+ private:
+  struct alignas(128) Share {
+    int64_t begin;
+    std::atomic<int64_t> left, end;
+  };
+
+  std::vector<Share> shares_;
+};
 
 }  // namespace paddle

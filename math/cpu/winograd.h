@@ -21,6 +21,12 @@ void convolveBackwardInput(const Convolution& shape, const Tensor& outputGradien
 void convolveBackwardWeights(const Convolution& shape, const Tensor& input,
                              const Tensor& outputGradient, const Tensor& weightGradient);
 
+/// Both gradients from one transform of the outputs'.
+bool suitsBothGradients(const Convolution& shape, int64_t images);
+void convolveBackward(const Convolution& shape, const Tensor& input, const Tensor& weights,
+                      const Tensor& outputGradient, const Target& inputGradient,
+                      const Tensor& weightGradient);
+
 /// For filters that do not change: `suits` without the cost of transforming them, that transform,
 /// and the convolution with its result. The ReLU gives at most `ceiling`.
 bool suitsTransformed(const Convolution& shape, int64_t images);

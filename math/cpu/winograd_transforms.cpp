@@ -93,15 +93,6 @@ struct Patch {
   bool hasRow(int y) const { return (rowsInside >> y & 1) != 0; }
   bool hasColumn(int x) const { return (columnsInside >> x & 1) != 0; }
   float* at(int y, int x) const { return channel + (corner + y * rowStride + x * pixelStride); }
-
-  /// Tiles walk memory in too many streams for the hardware to foresee. This fetches the rows that
-  /// the tile below will add to a tile of `side` pixels.
-  void prefetchBelow(int side) const {
-#pragma GCC unroll 4
-    for (int y = side; y < side + kTile; ++y) {
-      for (int x = 0; x < kTile; x += 16 / kLanes) __builtin_prefetch(at(y, x));
-    }
-  }
 };
 
 HWY_INLINE unsigned insideBits(int64_t start, int64_t length) {
@@ -111,7 +102,8 @@ HWY_INLINE unsigned insideBits(int64_t start, int64_t length) {
 
 /// Calls `visit(patch, tile, channel)` for each vector of channels of each tile.
 template <class Visit>
-HWY_INLINE void forEachPatch(const Tiles& tiles, int64_t first, int64_t count, const Visit& visit) {
+HWY_INLINE void forEachPatch(const Tiles& tiles, int64_t first, int64_t count, Lookahead* ahead,
+                             const Visit& visit) {
   const auto [channels, block] = tiles.channels;
   const int64_t pixels = tiles.height * tiles.width;
   int64_t across = first % tiles.across;
@@ -125,6 +117,7 @@ HWY_INLINE void forEachPatch(const Tiles& tiles, int64_t first, int64_t count, c
     for (int64_t group = 0; group < channels; group += block) {
       for (int64_t lane = 0; lane < block; lane += kLanes) {
         patch.channel = image + group * pixels + lane;
+        if (ahead != nullptr) ahead->askFor(kLanes / 2);
         visit(patch, tile, group + lane);
       }
     }
@@ -137,101 +130,105 @@ HWY_INLINE void forEachPatch(const Tiles& tiles, int64_t first, int64_t count, c
 }
 
 template <auto kMatrix>
-HWY_FLATTEN void expandTiles(const Tiles& tiles, int64_t first, int64_t count, Domain domain) {
+HWY_FLATTEN void expandTiles(const Tiles& tiles, int64_t first, int64_t count, Domain domain,
+                             Lookahead* ahead) {
   using T = Transform<kMatrix>;
-  forEachPatch(tiles, first, count, [domain](Patch patch, int64_t tile, int64_t channel) HWY_ATTR {
-    patch.prefetchBelow(T::kSide);
-    V half[T::kPoints * T::kSide];
-    for (int y = 0; y < T::kSide; ++y) {
-      V row[T::kSide];
-      const unsigned inside = patch.hasRow(y) ? patch.columnsInside : 0;
+  forEachPatch(
+      tiles, first, count, ahead, [domain](Patch patch, int64_t tile, int64_t channel) HWY_ATTR {
+        V half[T::kPoints * T::kSide];
+        for (int y = 0; y < T::kSide; ++y) {
+          V row[T::kSide];
+          const unsigned inside = patch.hasRow(y) ? patch.columnsInside : 0;
 #pragma GCC unroll 8
-      for (int x = 0; x < T::kSide; ++x) {
-        row[x] = (inside >> x & 1) != 0 ? hn::LoadU(kFloats, patch.at(y, x)) : hn::Zero(kFloats);
-      }
-      T::expand(row, half + y, T::kSide);
-    }
-    float* out = domain.at(0, tile) + channel;
-    for (int x = 0; x < T::kPoints; ++x) {
-      V column[T::kPoints];
-      T::expand(half + x * T::kSide, column, 1);
+          for (int x = 0; x < T::kSide; ++x) {
+            row[x] =
+                (inside >> x & 1) != 0 ? hn::LoadU(kFloats, patch.at(y, x)) : hn::Zero(kFloats);
+          }
+          T::expand(row, half + y, T::kSide);
+        }
+        float* out = domain.at(0, tile) + channel;
+        for (int x = 0; x < T::kPoints; ++x) {
+          V column[T::kPoints];
+          T::expand(half + x * T::kSide, column, 1);
 #pragma GCC unroll 8
-      for (int y = 0; y < T::kPoints; ++y, out += domain.pointStride)
-        hn::StoreU(column[y], kFloats, out);
-    }
-  });
+          for (int y = 0; y < T::kPoints; ++y, out += domain.pointStride)
+            hn::StoreU(column[y], kFloats, out);
+        }
+      });
 }
 
 template <auto kMatrix>
 HWY_FLATTEN void contractTiles(Domain domain, const Tiles& tiles, int64_t first, int64_t count,
-                               Finish finish) {
+                               Finish finish, Lookahead* ahead) {
   using T = Transform<kMatrix>;
-  forEachPatch(tiles, first, count, [=](Patch patch, int64_t tile, int64_t channel) HWY_ATTR {
-    patch.prefetchBelow(T::kSide);
-    V half[T::kSide * T::kPoints];
-    const float* in = domain.at(0, tile) + channel;
-    for (int x = 0; x < T::kPoints; ++x) {
-      V column[T::kPoints];
+  forEachPatch(
+      tiles, first, count, ahead, [=](Patch patch, int64_t tile, int64_t channel) HWY_ATTR {
+        V half[T::kSide * T::kPoints];
+        const float* in = domain.at(0, tile) + channel;
+        for (int x = 0; x < T::kPoints; ++x) {
+          V column[T::kPoints];
 #pragma GCC unroll 8
-      for (int y = 0; y < T::kPoints; ++y, in += domain.pointStride)
-        column[y] = hn::LoadU(kFloats, in);
-      T::contract(column, half + x, T::kPoints);
-    }
-    const V zero = hn::Zero(kFloats);
-    const V ceiling = hn::Set(kFloats, finish.ceiling);
-    const V bias = finish.bias != nullptr ? hn::LoadU(kFloats, finish.bias + channel) : zero;
-    for (int y = 0; y < T::kSide && patch.hasRow(y); ++y) {
-      V row[T::kSide];
-      T::contract(half + y * T::kPoints, row, 1);
+          for (int y = 0; y < T::kPoints; ++y, in += domain.pointStride)
+            column[y] = hn::LoadU(kFloats, in);
+          T::contract(column, half + x, T::kPoints);
+        }
+        const V zero = hn::Zero(kFloats);
+        const V ceiling = hn::Set(kFloats, finish.ceiling);
+        const V bias = finish.bias != nullptr ? hn::LoadU(kFloats, finish.bias + channel) : zero;
+        for (int y = 0; y < T::kSide && patch.hasRow(y); ++y) {
+          V row[T::kSide];
+          T::contract(half + y * T::kPoints, row, 1);
 #pragma GCC unroll 8
-      for (int x = 0; x < T::kSide; ++x) {
-        if (!patch.hasColumn(x)) continue;
-        float* place = patch.at(y, x);
-        V value = hn::Add(row[x], bias);
-        if (finish.residual != nullptr) {
-          value = hn::Add(value, hn::LoadU(kFloats, finish.residual + (place - tiles.images)));
+          for (int x = 0; x < T::kSide; ++x) {
+            if (!patch.hasColumn(x)) continue;
+            float* place = patch.at(y, x);
+            V value = hn::Add(row[x], bias);
+            if (finish.residual != nullptr) {
+              value = hn::Add(value, hn::LoadU(kFloats, finish.residual + (place - tiles.images)));
+            }
+            if (finish.relu) {
+              value = hn::IfThenZeroElse(hn::Lt(value, zero), value);
+              value = hn::IfThenElse(hn::Gt(value, ceiling), ceiling, value);
+            }
+            hn::StoreU(value, kFloats, place);
+          }
         }
-        if (finish.relu) {
-          value = hn::IfThenZeroElse(hn::Lt(value, zero), value);
-          value = hn::IfThenElse(hn::Gt(value, ceiling), ceiling, value);
-        }
-        hn::StoreU(value, kFloats, place);
-      }
-    }
-  });
+      });
 }
 
 template <int kWindow>
-void expandFor(const Tiles& tiles, int64_t first, int64_t count, const Domain& domain) {
+void expandFor(const Tiles& tiles, int64_t first, int64_t count, const Domain& domain,
+               Lookahead* ahead) {
   constexpr int kPoints = pointsFor(kWindow);
   switch (tiles.role) {
     case Role::Input:
-      return expandTiles<inputMatrix<kPoints>()>(tiles, first, count, domain);
+      return expandTiles<inputMatrix<kPoints>()>(tiles, first, count, domain, ahead);
     case Role::Filter:
-      return expandTiles<filterMatrix<kPoints, kWindow>()>(tiles, first, count, domain);
+      return expandTiles<filterMatrix<kPoints, kWindow>()>(tiles, first, count, domain, ahead);
     case Role::Output:
-      return expandTiles<powerMatrix<kPoints, kTile>()>(tiles, first, count, domain);
+      return expandTiles<powerMatrix<kPoints, kTile>()>(tiles, first, count, domain, ahead);
   }
 }
 
 template <int kWindow>
 void contractFor(const Domain& domain, const Tiles& tiles, int64_t first, int64_t count,
-                 const Finish& finish) {
+                 const Finish& finish, Lookahead* ahead) {
   constexpr int kPoints = pointsFor(kWindow);
   if (tiles.role == Role::Filter) {
-    contractTiles<filterMatrix<kPoints, kWindow>()>(domain, tiles, first, count, finish);
+    contractTiles<filterMatrix<kPoints, kWindow>()>(domain, tiles, first, count, finish, ahead);
   } else {
-    contractTiles<powerMatrix<kPoints, kTile>()>(domain, tiles, first, count, finish);
+    contractTiles<powerMatrix<kPoints, kTile>()>(domain, tiles, first, count, finish, ahead);
   }
 }
 
-void toDomain(const Tiles& tiles, int64_t first, int64_t count, const Domain& domain) {
-  (tiles.window == 3 ? expandFor<3> : expandFor<5>)(tiles, first, count, domain);
+void toDomain(const Tiles& tiles, int64_t first, int64_t count, const Domain& domain,
+              Lookahead* ahead) {
+  (tiles.window == 3 ? expandFor<3> : expandFor<5>)(tiles, first, count, domain, ahead);
 }
 
 void fromDomain(const Domain& domain, const Tiles& tiles, int64_t first, int64_t count,
-                const Finish& finish) {
-  (tiles.window == 3 ? contractFor<3> : contractFor<5>)(domain, tiles, first, count, finish);
+                const Finish& finish, Lookahead* ahead) {
+  (tiles.window == 3 ? contractFor<3> : contractFor<5>)(domain, tiles, first, count, finish, ahead);
 }
 
 }  // namespace
@@ -244,13 +241,14 @@ namespace paddle::winograd {
 HWY_EXPORT(toDomain);
 HWY_EXPORT(fromDomain);
 
-void toDomain(const Tiles& tiles, int64_t first, int64_t count, const Domain& domain) {
-  HWY_DYNAMIC_DISPATCH(toDomain)(tiles, first, count, domain);
+void toDomain(const Tiles& tiles, int64_t first, int64_t count, const Domain& domain,
+              Lookahead* ahead) {
+  HWY_DYNAMIC_DISPATCH(toDomain)(tiles, first, count, domain, ahead);
 }
 
 void fromDomain(const Domain& domain, const Tiles& tiles, int64_t first, int64_t count,
-                const Finish& finish) {
-  HWY_DYNAMIC_DISPATCH(fromDomain)(domain, tiles, first, count, finish);
+                const Finish& finish, Lookahead* ahead) {
+  HWY_DYNAMIC_DISPATCH(fromDomain)(domain, tiles, first, count, finish, ahead);
 }
 
 }  // namespace paddle::winograd

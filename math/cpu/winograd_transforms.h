@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "math/cpu/lookahead.h"
 #include "math/kernels/channels.h"
 
 namespace paddle::winograd {
@@ -33,6 +34,7 @@ struct Domain {
   float* at(int64_t point, int64_t tile = 0) const {
     return values + point * pointStride + tile * tileStride;
   }
+  Domain fromTile(int64_t tile) const { return {at(0, tile), pointStride, tileStride}; }
 };
 
 /// What is done to each output on its way back into an image.
@@ -44,9 +46,10 @@ struct Finish {
 };
 
 /// Both handle the tiles from `first` on, which are the domain's rows from 0.
-void toDomain(const Tiles& tiles, int64_t first, int64_t count, const Domain& domain);
+void toDomain(const Tiles& tiles, int64_t first, int64_t count, const Domain& domain,
+              Lookahead* ahead = nullptr);
 /// Applies the transposed matrix of the Filter or Output role.
 void fromDomain(const Domain& domain, const Tiles& tiles, int64_t first, int64_t count,
-                const Finish& finish);
+                const Finish& finish, Lookahead* ahead = nullptr);
 
 }  // namespace paddle::winograd

@@ -69,7 +69,10 @@ std::vector<Tensor> convolveEveryWay(const Convolution& shape, int64_t images, D
   convolve(shape, x, w, {bias, draws.oneIn(2)}, y);
   convolveBackwardInput(shape, g, w, dx);
   convolveBackwardWeights(shape, x, g, dw);
-  return {y.tensor, dx.tensor, dw.tensor};
+  const Target jointDx = drawTarget(draws, device, x.shape());
+  const Target jointDw = drawTarget(draws, device, w.shape());
+  convolveBackward(shape, x, w, g, jointDx, jointDw);
+  return {y.tensor, dx.tensor, dw.tensor, jointDx.tensor, jointDw.tensor};
 }
 
 TEST(Multiply, GivesTheProduct) {

@@ -5,6 +5,7 @@
 #include "math/cpu/threads.h"
 #include "math/device.h"
 #include "math/gradient.h"
+#include "math/lanes.h"
 #include "math/primitives.h"
 #include "unittest/math/instruction_sets.h"
 #include "unittest/support.h"
@@ -25,10 +26,8 @@ TEST_F(Balancing, GivesEachItemToOneThread) {
   for (const int threads : {1, 2, 3, 5}) {
     for (const int count : {0, 1, 4, 1000}) {
       std::vector<std::atomic<int>> visits(count);
-      parallelBalanced(count, threads, [&](int thread, int64_t item) {
-        EXPECT_LT(thread, threads);
-        ++visits[item];
-      });
+      SharedItems items(count, threads);
+      runLanes(threads, [&](int thread) { items.work(thread, [&](int64_t i) { ++visits[i]; }); });
       EXPECT_EQ(std::count(visits.begin(), visits.end(), 1), count);
     }
   }

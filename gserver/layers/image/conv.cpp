@@ -89,6 +89,10 @@ void Conv::convolveInto(const Tensor& output, const Epilogue& epilogue, const Fo
 void Conv::backward(const ConvMemo& memo, Backward& call) const {
   const Convolution shape = shapeIn(call.layouts);
   const Tensor& g = call.outputGradient;
+  if (call.wants(0) && call.wants(1)) {
+    const Target ofWeights = call.gradient(1);
+    return convolveBackward(shape, memo.images, memo.weights, g, call.gradient(0), ofWeights);
+  }
   if (call.wants(1)) convolveBackwardWeights(shape, memo.images, g, call.gradient(1));
   if (call.wants(0)) convolveBackwardInput(shape, g, memo.weights, call.gradient(0));
 }
