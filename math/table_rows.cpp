@@ -2,10 +2,10 @@
 
 #include <glog/logging.h>
 
-#include <bit>
-#include <cstring>
 #include <limits>
 
+#include "math/contiguous.h"
+#include "math/cpu/row_numbers.h"
 #include "math/kernels/sorted_rows.h"
 #include "math/kernels/table_rows.h"
 #include "math/launch.h"
@@ -14,87 +14,22 @@ namespace paddle {
 namespace {
 
 constexpr int64_t kMostTableRows = std::numeric_limits<uint32_t>::max();
-constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
 
-/// Neighbours stay together, so that two threads seldom write to one cache line.
-bool belongsTo(RowShare share, int64_t row) {
-  constexpr int kLogNeighbours = 4;
-  const uint64_t hash = (static_cast<uint64_t>(row) >> kLogNeighbours) * kGoldenRatio >> 32;
-  return hash * share.count >> 32 == static_cast<uint64_t>(share.index);
-}
-
-// Which rows belong to the share, and which come twice, follows no pattern that a branch predictor
-// could learn. So the loops below always write, and advance by 0 or 1.
-
-/// Writes the contribution's terms that belong to the share, and returns their end.
-RowTerm* listTerms(const RowContribution& contribution, RowShare share, RowTerm* next) {
-  const int64_t sources = contribution.values.rows();
-  CHECK_LE(sources, std::numeric_limits<int32_t>::max());
-  if (!contribution.pattern) {
-    const Tensor onHost = contribution.ids.to(cpu());
-    const IdRows ids = rowsOf<int64_t>(onHost, cpu());
-    for (int32_t source = 0; source < sources; ++source) {
-      const int64_t row = *ids[source];
-      *next = {row, source, 1};
-      next += static_cast<int>(row >= 0) & static_cast<int>(belongsTo(share, row));
-    }
-    return next;
+/// `positions` are among the contribution's ids or entries, and rise.
+void listTerms(const RowContribution& onHost, std::span<const uint32_t> positions,
+               const uint32_t* places, RowTerm* terms) {
+  CHECK_LE(onHost.values.rows(), std::numeric_limits<int32_t>::max());
+  if (!onHost.pattern) {
+    for (const uint32_t position : positions) *terms++ = {*places++, int32_t(position), 1};
+    return;
   }
-  const SparseRows pattern = contribution.pattern.to(cpu());
-  const std::span offsets = pattern.entries.offsets();
-  const auto* rows = cpu().data<int64_t>(pattern.columns);
-  const auto* weights = cpu().data<float>(pattern.values);
-  for (int32_t source = 0; source < sources; ++source) {
-    for (int64_t entry = offsets[source], end = offsets[source + 1]; entry < end; ++entry) {
-      constexpr int64_t kEntriesAhead = 128;  // half of them are in another core's cache
-      __builtin_prefetch(rows + std::min(entry + kEntriesAhead, offsets.back()));
-      const int64_t row = rows[entry];
-      *next = {row, source, weights == nullptr ? 1 : weights[entry]};
-      next += static_cast<int>(belongsTo(share, row));
-    }
+  const int64_t* ends = onHost.pattern.entries.offsets().data() + 1;
+  const auto* weights = cpu().data<float>(onHost.pattern.values);
+  int32_t source = 0;
+  for (const uint32_t entry : positions) {
+    while (entry >= ends[source]) ++source;
+    *terms++ = {*places++, source, weights == nullptr ? 1 : weights[entry]};
   }
-  return next;
-}
-
-/// Returns the distinct rows of the terms, and makes each term name its row's place among those.
-Tensor numberRows(std::span<RowTerm> terms) {
-  // A free slot is all zeros.
-  struct Slot {
-    uint32_t rowPlusOne;
-    uint32_t place;
-  };
-  CHECK_LE(terms.size(), kMostTableRows);
-  thread_local std::vector<Slot> hashTable;
-  const uint64_t mask = std::bit_ceil(terms.size() * 3 / 2 + 2) - 1;
-  if (hashTable.size() <= mask) hashTable.resize(mask + 1);
-  Slot* const slots = hashTable.data();
-  std::memset(slots, 0, (mask + 1) * sizeof(Slot));
-  const auto homeOf = [shift = std::countl_zero(mask)](int64_t row) {
-    return static_cast<uint64_t>(row) * kGoldenRatio >> shift;
-  };
-
-  const Tensor distinct = Tensor::empty(cpu(), {std::ssize(terms)}, DType::Int64);
-  auto* const rows = cpu().data<int64_t>(distinct);
-  uint32_t count = 0;
-  for (size_t i = 0; i < terms.size(); ++i) {
-    constexpr size_t kTermsAhead = 16;
-    if (i + kTermsAhead < terms.size())
-      __builtin_prefetch(slots + homeOf(terms[i + kTermsAhead].row));
-    const int64_t row = terms[i].row;
-    CHECK(row < kMostTableRows);
-    const auto key = static_cast<uint32_t>(row + 1);
-    const auto holdsAnother = [key](uint64_t held) { return held * (held ^ key) != 0; };
-    uint64_t at = homeOf(row);
-    while (holdsAnother(slots[at].rowPlusOne)) at = (at + 1) & mask;
-    const Slot found = slots[at];
-    const auto isNew = static_cast<uint32_t>(found.rowPlusOne == 0);
-    const uint32_t place = found.place | (count & -isNew);
-    slots[at] = {key, place};
-    terms[i].row = place;
-    rows[count] = row;
-    count += isNew;
-  }
-  return distinct.rowRange(0, count);
 }
 
 /// Lists the contribution's terms from `list.first` on, and returns how many they are.
@@ -155,16 +90,34 @@ int64_t entryCount(std::span<const RowContribution> contributions) {
 RowSums sumRows(std::span<const RowContribution> contributions, RowShare share) {
   Device& device = contributions.front().values.device();
   const int64_t width = contributions.front().values.cols();
-  const Tensor onHost = Tensor::empty(
-      cpu(), {entryCount(contributions), sizeof(RowTerm) / sizeof(int64_t)}, DType::Int64);
-  auto* const first = cpu().data<RowTerm>(onHost);
+  const int64_t entries = entryCount(contributions);
+  CHECK_LE(entries, kMostTableRows);
+  const Tensor scratch = Tensor::empty(cpu(), {3, entries + kRoomAfterPicks});
+  auto* const picked = static_cast<uint32_t*>(scratch.address());
+  uint32_t* const positions = picked + scratch.cols();
+  uint32_t* const places = positions + scratch.cols();
+  std::vector<RowContribution> onHost;
   std::vector<int64_t> starts = {0};
-  for (const RowContribution& contribution : contributions) {
-    starts.push_back(listTerms(contribution, share, first + starts.back()) - first);
+  for (const auto& [values, ids, pattern] : contributions) {
+    onHost.push_back({values, {}, pattern ? pattern.to(cpu()) : pattern});
+    const Tensor all = packed(pattern ? onHost.back().pattern.columns : ids.to(cpu()));
+    const int64_t start = starts.back();
+    starts.push_back(
+        start + pickShare(all.host<const int64_t>(), share, picked + start, positions + start));
   }
-  const Tensor rows = numberRows({first, first + starts.back()}).to(device);
+  const int64_t total = starts.back();
+  const Tensor distinct = Tensor::empty(cpu(), {total}, DType::Int64);
+  const int64_t rowCount =
+      numberRows({picked, picked + total}, cpu().data<int64_t>(distinct), places);
+  const Tensor listed =
+      Tensor::empty(cpu(), {total, sizeof(RowTerm) / sizeof(int64_t)}, DType::Int64);
+  for (size_t i = 0; i < contributions.size(); ++i) {
+    listTerms(onHost[i], {positions + starts[i], positions + starts[i + 1]}, places + starts[i],
+              cpu().data<RowTerm>(listed) + starts[i]);
+  }
 
-  const Tensor terms = onHost.rowRange(0, starts.back()).to(device);
+  const Tensor rows = distinct.rowRange(0, rowCount).to(device);
+  const Tensor terms = listed.to(device);
   const Tensor sums = Tensor::zeros(device, {rows.rows(), width});
   for (size_t i = 0; i < contributions.size(); ++i) {
     const int64_t count = starts[i + 1] - starts[i];

@@ -1,8 +1,11 @@
 #include "math/table_rows.h"
 
+#include <map>
+
 #include "math/primitives.h"
 #include "math/row_moves.h"
 #include "unittest/devices.h"
+#include "unittest/draws.h"
 #include "unittest/math/instruction_sets.h"
 #include "unittest/support.h"
 
@@ -74,6 +77,26 @@ TEST(TableRows, SharesHoldEachRowOnceWithItsWholeSum) {
     putRows(sums, rows, joined);
   }
   EXPECT_TRUE(allClose(joined, whole.sum()));
+}
+
+TEST(TableRows, ComeInTheOrderOfTheirFirstIds) {
+  forEachInstructionSet([] {
+    for (const int64_t count : {0, 1, 7, 3000}) {
+      Draws draws(count);
+      std::vector<int64_t> ids = {4'294'967'294, -1};
+      while (std::ssize(ids) < count) ids.push_back(draws.between(0, 1500) << draws.among({0, 20}));
+      ids.resize(count);
+      std::vector<int64_t> rows;
+      std::map<int64_t, float> times;
+      for (const int64_t id : ids) {
+        if (id >= 0 && times[id]++ == 0) rows.push_back(id);
+      }
+      const RowContribution ones{Tensor::of(std::vector<float>(count, 1)), Tensor::of(ids)};
+      const RowSums got = sumRows({&ones, 1});
+      ASSERT_EQ(got.rows.toVector<int64_t>(), rows);
+      for (size_t i = 0; i < rows.size(); ++i) ASSERT_EQ(got.sums.host<float>()[i], times[rows[i]]);
+    }
+  });
 }
 
 TEST(TableRows, StampsOutliveTheRangeOfTheirClock) {
