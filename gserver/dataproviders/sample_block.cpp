@@ -13,23 +13,6 @@ struct Range {
   int64_t end;
 };
 
-/// Samples that follow each other in one block.
-struct Run {
-  const SampleBlock* block;
-  Range samples;
-};
-
-std::vector<Run> runsOf(std::span<const Sample> samples) {
-  std::vector<Run> runs;
-  for (const auto& [block, index] : samples) {
-    if (runs.empty() || runs.back().block != block.get() || runs.back().samples.end != index) {
-      runs.push_back({block.get(), {index, index}});
-    }
-    ++runs.back().samples.end;
-  }
-  return runs;
-}
-
 /// Appends the sequences of some samples to `target`, and returns their rows in the source.
 Range copyNesting(const Nesting& source, Range items, Nesting& target) {
   for (size_t level = 0; level < source.size(); ++level) {
@@ -82,14 +65,14 @@ void joinTexts(const std::vector<Piece>& pieces, Column& joined) {
   joined.texts = std::move(texts);
 }
 
-Column gatherColumn(const std::vector<Run>& runs, size_t slot) {
+Column gatherColumn(std::span<const SampleRun> runs, size_t slot) {
   const Column& first = runs.front().block->columns[slot];
   Nesting nesting(first.nesting.size(), {0});
   std::vector<Piece> pieces;
   pieces.reserve(runs.size());
-  for (const Run& run : runs) {
+  for (const SampleRun& run : runs) {
     const Column& column = run.block->columns[slot];
-    pieces.push_back({&column, copyNesting(column.nesting, run.samples, nesting)});
+    pieces.push_back({&column, copyNesting(column.nesting, {run.begin, run.end}, nesting)});
   }
   Column joined{join(pieces, &Column::rows), std::move(nesting),
                 join(pieces, &Column::sparseValues), first.sparseWidth, first.texts};
@@ -126,14 +109,29 @@ Tensor tensorOf(const std::vector<T>& values, const Shape& shape) {
 
 }  // namespace
 
-SampleBlock gather(std::span<const Sample> samples) {
-  const std::vector<Run> runs = runsOf(samples);
+void appendSample(const SharedBlock& block, int64_t index, std::vector<SampleRun>& runs) {
+  if (runs.empty() || runs.back().block != block || runs.back().end != index) {
+    runs.push_back({block, index, index});
+  }
+  ++runs.back().end;
+}
+
+SampleBlock gather(std::span<const SampleRun> runs) {
   SampleBlock block;
   for (size_t slot = 0; slot < runs.front().block->columns.size(); ++slot) {
     block.columns.push_back(gatherColumn(runs, slot));
   }
-  for (const Sample& sample : samples) block.weights.push_back(sample.weight());
+  for (const auto& [source, begin, end] : runs) {
+    block.weights.insert(block.weights.end(), source->weights.begin() + begin,
+                         source->weights.begin() + end);
+  }
   return block;
+}
+
+SampleBlock gather(std::span<const Sample> samples) {
+  std::vector<SampleRun> runs;
+  for (const auto& [block, index] : samples) appendSample(block, index, runs);
+  return gather(runs);
 }
 
 Arguments toArguments(const SampleBlock& block) {

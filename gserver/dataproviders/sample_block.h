@@ -58,7 +58,17 @@ struct Sample {
   int64_t weight() const { return block->weights[index]; }
 };
 
-/// A block of these samples; there is at least one. Neighbours in one block are viewed in place.
+/// Samples that follow each other in one block, which it keeps alive.
+struct SampleRun {
+  SharedBlock block;
+  int64_t begin, end;
+};
+
+/// Makes the last run longer if it can.
+void appendSample(const SharedBlock& block, int64_t index, std::vector<SampleRun>& runs);
+
+/// A block of these samples; there is at least one. A single run is viewed in place.
+SampleBlock gather(std::span<const SampleRun> runs);
 SampleBlock gather(std::span<const Sample> samples);
 
 Arguments toArguments(const SampleBlock& block);

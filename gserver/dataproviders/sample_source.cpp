@@ -49,7 +49,7 @@ class FileStream {
     }
   }
 
-  std::optional<Sample> next() {
+  std::optional<SampleRun> next(int64_t most = Batching::kUnlimited) {
     while (!sink_.isClosed()) {
       while (std::ssize(open_) < mostOpen_ && opened_ < order_.size()) {
         open_.push_back({source_.open(order_[opened_++])});
@@ -61,7 +61,11 @@ class FileStream {
         cursor.block = cursor.file->read(blockWeight_);
         cursor.index = 0;
       }
-      if (cursor.block) return Sample{cursor.block, cursor.index++};
+      if (cursor.block) {
+        const int64_t begin = cursor.index;
+        cursor.index += std::min(most, cursor.block->samples() - begin);
+        return SampleRun{cursor.block, begin, cursor.index};
+      }
       takeAt(open_, at);
     }
     return std::nullopt;
@@ -97,7 +101,7 @@ class ShufflePool {
         wanted_(startingPoolSize(batching)),
         capacity_(std::max(wanted_, batching.poolSize)) {}
 
-  std::optional<Sample> next() {
+  std::optional<SampleRun> next() {
     const bool startsBatch = drawnWeight_ >= batching_.batchSize;
     if (startsBatch) drawnWeight_ = 0;
     if (pool_.empty() || (startsBatch && weight_ < batching_.refillBelow)) topUp();
@@ -107,14 +111,17 @@ class ShufflePool {
     drawnWeight_ += sample.weight();
     wanted_ += std::min(sample.weight(), capacity_ - wanted_);
     ++drawnSinceRepacking_;
-    return sample;
+    return SampleRun{std::move(sample.block), sample.index, sample.index + 1};
   }
 
  private:
   void topUp() {
     while (weight_ < wanted_) {
-      if (!upcoming_) upcoming_ = stream_.next();
-      if (!upcoming_) return;
+      if (!upcoming_) {
+        std::optional<SampleRun> one = stream_.next(1);
+        if (!one) return;
+        upcoming_ = Sample{std::move(one->block), one->begin};
+      }
       if (hasReadPoolFiles()) {
         wanted_ = capacity_ = std::max(weight_, batching_.batchSize);
         continue;
@@ -153,24 +160,25 @@ class ShufflePool {
 
 template <class Stream>
 void cutIntoBatches(Stream& stream, const Batching& batching, BatchSink& sink) {
-  std::vector<Sample> samples;
+  std::vector<SampleRun> runs;
   int64_t weight = 0;
   const auto send = [&] {
     // Costs are divided by the size, and the last samples of a pass may all weigh nothing.
-    sink.put({toArguments(gather(samples)), std::max<int64_t>(weight, 1)});
-    samples.clear();
+    sink.put({toArguments(gather(runs)), std::max<int64_t>(weight, 1)});
+    runs.clear();
     weight = 0;
   };
-  while (std::optional<Sample> sample = stream.next()) {
-    if (sink.isClosed()) return;
-    if (!batching.mayOvershoot && weight > 0 && weight + sample->weight() > batching.batchSize) {
-      send();
+  while (const std::optional<SampleRun> run = stream.next()) {
+    for (int64_t index = run->begin; index < run->end; ++index) {
+      if (sink.isClosed()) return;
+      const int64_t own = run->block->weights[index];
+      if (!batching.mayOvershoot && weight > 0 && weight + own > batching.batchSize) send();
+      weight += own;
+      appendSample(run->block, index, runs);
+      if (weight >= batching.batchSize) send();
     }
-    weight += sample->weight();
-    samples.push_back(std::move(*sample));
-    if (weight >= batching.batchSize) send();
   }
-  if (!samples.empty()) send();
+  if (!runs.empty()) send();
 }
 
 class SampleBatcher final : public BatchReader {
