@@ -3,7 +3,6 @@
 #include <glog/logging.h>
 
 #include <algorithm>
-#include <atomic>
 #include <utility>
 
 #include "math/cpu/threads.h"
@@ -47,7 +46,8 @@ int64_t SparseOptimizer::waitingWork() const {
 }
 
 /// A table with more than one thread's part of the work is split by rows. No two jobs have a row in
-/// common, so they need no locks, and it makes no difference which thread takes which.
+/// common, so they need no locks. A thread mostly gets the same jobs in every batch, and finds
+/// their rows in its cache.
 void SparseOptimizer::applyWaiting(std::span<SparseOptimizer* const> optimizers,
                                    const Progress& progress) {
   int64_t total = 0;
@@ -60,13 +60,13 @@ void SparseOptimizer::applyWaiting(std::span<SparseOptimizer* const> optimizers,
     const auto shares = static_cast<int>((each->waitingWork() * lanes + total - 1) / total);
     for (int share = 0; share < shares; ++share) jobs.emplace_back(each, RowShare{share, shares});
   }
-  std::atomic<size_t> taken = 0;
-  runLanes(lanes, [&](int) {
-    for (size_t job = taken++; job < jobs.size(); job = taken++) {
+  SharedItems shared(std::ssize(jobs), lanes);
+  runLanes(lanes, [&](int lane) {
+    shared.work(lane, [&](int64_t job) {
       const SparseOptimizer& own = *jobs[job].first;
       const auto [rows, sums] = sumRowsForUpdate(own.waiting_, jobs[job].second);
       own.plan_.step.runOnRows(own.tensors(), rows, sums, own.tickAt(progress));
-    }
+    });
   });
 }
 

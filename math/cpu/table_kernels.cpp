@@ -146,18 +146,32 @@ void multiplySparse(const MultiplySparse& kernel, int64_t begin, int64_t end) {
     const auto [left, right, product, adds] = kernel;
     const int64_t lastEntry = left.offsets[end] - 1;
     for (int64_t row = begin; row < end; ++row) {
-      // Of a fixed width, the compiler keeps a local sum in registers.
-      constexpr bool kIsFixed = !std::is_integral_v<decltype(width)>;
-      float local[kFloatsPerLine];
-      float* const sums = kIsFixed ? local : product[row];
-      if (!adds) std::fill_n(sums, int64_t{width}, 0.F);
-      if (adds && kIsFixed) copyRow(product[row], sums, width);
-      for (int64_t entry = left.offsets[row], stop = left.offsets[row + 1]; entry < stop; ++entry) {
-        prefetchRow(right[left.columns[std::min(entry + 2 * kRowsAhead, lastEntry)]], width);
-        const float weight = left.values == nullptr ? 1 : left.values[entry];
-        addRow(weight, right[left.columns[entry]], sums, width);
+      const auto forEachEntry = [&](const auto& add) HWY_ATTR {
+        for (int64_t entry = left.offsets[row], stop = left.offsets[row + 1]; entry < stop;
+             ++entry) {
+          prefetchRow(right[left.columns[std::min(entry + 2 * kRowsAhead, lastEntry)]], width);
+          add(left.values == nullptr ? 1 : left.values[entry], right[left.columns[entry]]);
+        }
+      };
+      if (!adds) std::fill_n(product[row], int64_t{width}, 0.F);
+      if constexpr (std::is_integral_v<decltype(width)>) {
+        forEachEntry([&](float weight, const float* from)
+                         HWY_ATTR { addRow(weight, from, product[row], width); });
+      } else {
+        // So few vectors stay in registers.
+        static constexpr hn::CappedTag<float, decltype(width)::value> kTag;
+        static constexpr int kStep = hn::MaxLanes(kTag);
+        static constexpr int kVectors = decltype(width)::value / kStep;
+        hn::Vec<decltype(kTag)> sums[kVectors];
+        for (int i = 0; i < kVectors; ++i) sums[i] = hn::LoadU(kTag, product[row] + i * kStep);
+        forEachEntry([&](float weight, const float* from) HWY_ATTR {
+#pragma GCC unroll 4
+          for (int i = 0; i < kVectors; ++i) {
+            sums[i] = hn::MulAdd(hn::Set(kTag, weight), hn::LoadU(kTag, from + i * kStep), sums[i]);
+          }
+        });
+        for (int i = 0; i < kVectors; ++i) hn::StoreU(sums[i], kTag, product[row] + i * kStep);
       }
-      if (kIsFixed) copyRow(sums, product[row], width);
     }
   });
 }

@@ -12,6 +12,7 @@ namespace paddle {
 namespace {
 
 constexpr int kTile = 512;
+constexpr int kShortRow = 4;
 
 bool uses(const Program& program, const MapTask& task, Spread spread) {
   return std::any_of(task.inputs, task.inputs + program.inputCount,
@@ -252,9 +253,21 @@ class Worker {
       case Spread::Single:
         return reduce(totals_[index][0], values, tile.size());
       case Spread::Row:
+        if (tile.cols <= kShortRow) return reduceShortRows(index, values, tile);
         for (int64_t row = 0; row < tile.rows; ++row) {
           reduce(totals_[index][tile.row + row], values + row * tile.cols, tile.cols);
         }
+    }
+  }
+
+  /// Column by column, which needs no call and no inner loop for each row.
+  void reduceShortRows(int index, const float* values, const Tile& tile) {
+    const Reduction reduction = task_.outputs[index].reduction;
+    double* const totals = &totals_[index][tile.row];
+    for (int col = 0; col < tile.cols; ++col) {
+      for (int64_t row = 0; row < tile.rows; ++row) {
+        totals[row] = combine(reduction, totals[row], values[row * tile.cols + col]);
+      }
     }
   }
 

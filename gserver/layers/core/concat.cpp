@@ -19,17 +19,25 @@ std::vector<Tensor> Concat::forward(Forward& call) const {
     ids[i] = call[i];
     checkIds(ids[i], -1, call[parts_[i].table].rows() - 1);
   }
-  // Each part may be too small for two threads, so they split the rows once for all parts.
+  // Each part may be too small for two threads, so they split the work once for all parts.
   constexpr int64_t kWorkPerRowOfPart = 32;
-  const int64_t work = output.size() + output.rows() * std::ssize(parts_) * kWorkPerRowOfPart;
+  const int64_t parts = std::ssize(parts_);
+  const int64_t work = output.size() + output.rows() * parts * kWorkPerRowOfPart;
   const int lanes = output.rows() < 2 ? 1 : std::min(mostLanes(output.device()), threadsFor(work));
+  // Many tables are shared out as their updates are, so that each stays in one core's cache.
+  constexpr int kFewestTablesEach = 4;
+  const bool splitsParts = std::ranges::count_if(parts_, &Part::table) >= kFewestTablesEach * lanes;
   runLanes(lanes, [&](int lane) {
-    const auto own = [&](const Tensor& tensor) {
-      return tensor.rowRange(output.rows() * lane / lanes, output.rows() * (lane + 1) / lanes);
+    const auto share = [&](int64_t count, bool isSplit) {
+      return isSplit ? std::pair(count * lane / lanes, count * (lane + 1) / lanes)
+                     : std::pair(int64_t{0}, count);
     };
-    for (int i = 0; i < std::ssize(parts_); ++i) {
-      const Tensor place = parts_[i].of(own(output));
-      ids[i] ? gatherRows(call[parts_[i].table], own(ids[i]), place) : copy(own(call[i]), place);
+    const auto [firstRow, endRow] = share(output.rows(), !splitsParts);
+    const Tensor own = output.rowRange(firstRow, endRow);
+    for (auto [i, end] = share(parts, splitsParts); i < end; ++i) {
+      const Tensor operand = call[i].rowRange(firstRow, endRow);
+      const Tensor place = parts_[i].of(own);
+      ids[i] ? gatherRows(call[parts_[i].table], operand, place) : copy(operand, place);
     }
   });
   return ids;
