@@ -1,7 +1,8 @@
 #include "gserver/eager/trace.h"
 
-#include <ranges>
+#include <algorithm>
 
+#include "gserver/eager/id_ranges.h"
 #include "gserver/eager/prepared.h"
 #include "gserver/eager/trace_draft.h"
 #include "gserver/layers/definition.h"
@@ -15,18 +16,6 @@ namespace {
 using Event = Recording::Event;
 using Kind = Recording::Kind;
 using Place = TraceDraft::Place;
-
-/// The range that an operation needs of the ids of one input; 1 if it does not say.
-int64_t rangeNeeded(const Prepared& operation, const LayerConfig& data) {
-  if (data.size() > 1) return static_cast<int64_t>(data.size());
-  for (const LayerConfig& layer : operation.config.layers()) {
-    if (!isCost(layer) || layer.inputs_size() < 2) continue;
-    if (layer.inputs(1).input_layer_name() != data.name()) continue;
-    if (layer.has_num_classes()) return layer.num_classes();
-    return std::max<int64_t>(2, operation.layer(layer.inputs(0).input_layer_name()).size());
-  }
-  return 1;
-}
 
 /// A batch of any size, of the rows of a data layer.
 Lengths rowsOf(const LayerConfig& data) {
@@ -42,8 +31,7 @@ Lengths rowsOf(const LayerConfig& data) {
 class Tracer {
  public:
   Tracer(const TracedRun& run, const NamedVariables& example, const NamedVariables& names)
-      : run_(run), draft_(names) {
-    findRanges();
+      : run_(run), draft_(names), ranges_(run) {
     for (const auto& [values, factor] : run.costTerms()) factors_[values.get()] += factor;
     for (size_t i = 0; i < example.size(); ++i) addData(example[i].first, *run.inputs()[i]);
     for (const Event* event : run.events()) add(*event);
@@ -56,40 +44,12 @@ class Tracer {
   const std::vector<std::string>& outputs() const { return outputs_; }
 
  private:
-  void findRanges() {
-    for (const Event* event : std::views::reverse(run_.events())) {
-      for (size_t i = 0; i < inputCountOf(*event); ++i) {
-        int64_t needed = ranges_[event->results.front().get()];
-        if (event->kind == Kind::Layers) {
-          needed = rangeNeeded(*event->prepared, *event->prepared->inputLayers[i]);
-        } else if (event->kind == Kind::OnTensors && i == 1 &&
-                   layerOf(*event).type() == "tensor_gather") {
-          needed = event->operands[0]->shape()[layerOf(*event).tensor().axes(0)];
-        }
-        int64_t& range = ranges_[event->operands[i].get()];
-        range = std::max(range, needed);
-      }
-    }
-  }
-
-  static const LayerConfig& layerOf(const Event& event) {
-    return *event.prepared->outputLayers.front();
-  }
-
-  int64_t rangeOf(const Variable& ids) {
-    if (const int64_t needed = ranges_[&ids]; needed > 1 || ids.shape().size() == 0)
-      return std::max<int64_t>(needed, 1);
-    return std::clamp<int64_t>(std::ranges::max(ids.value().toVector<int64_t>()), 0,
-                               kWidestRow - 1) +
-           1;
-  }
-
   void addData(const std::string& name, const Variable& input) {
     const Shape& shape = input.shape();
     LayerConfig layer;
     layer.set_name(name);
     layer.set_type("data");
-    layer.set_size(input.type() == DType::Int64 ? rangeOf(input) : shape.cols());
+    layer.set_size(input.type() == DType::Int64 ? ranges_.of(input) : shape.cols());
     if (input.type() != DType::Int64 && (shape.rank() == 4 || shape.rank() == 5)) {
       if (shape.rank() == 5) layer.set_depth(shape[2]);
       layer.set_height(shape[shape.rank() - 2]);
@@ -175,7 +135,7 @@ class Tracer {
   LayerConfig reshapeLayer(const Place& place, const Variable& variable, const Lengths& dims) {
     LayerConfig layer = draft_.tensorLayer("reshape", "", {{place, run_.dimsOf(variable)}});
     layer.mutable_tensor()->mutable_dims()->Add(dims.begin(), dims.end());
-    if (variable.type() == DType::Int64) layer.set_size(rangeOf(variable));
+    if (variable.type() == DType::Int64) layer.set_size(ranges_.of(variable));
     return layer;
   }
 
@@ -214,7 +174,7 @@ class Tracer {
   }
 
   void addOnTensors(const Event& event) {
-    const LayerConfig& recorded = layerOf(event);
+    const LayerConfig& recorded = *event.prepared->outputLayers.front();
     const bool takesNumbers = recorded.type() == "tensor_elementwise";
     const auto isNumber = [&](size_t i) {
       return takesNumbers && run_.numberOf(event.operands[i]);
@@ -240,7 +200,7 @@ class Tracer {
     }
     if (begin > 0) layer.set_reversed(true);
     const Variable& result = *event.results.front();
-    if (result.type() == DType::Int64) layer.set_size(rangeOf(result));
+    if (result.type() == DType::Int64) layer.set_size(ranges_.of(result));
     const Plan& plan = *event.prepared->plan;
     const bool passesGradient = std::ranges::all_of(
         plan.steps, [](const Plan::Step& step) { return step.node.layer->hasGradient(); });
@@ -361,8 +321,8 @@ class Tracer {
 
   const TracedRun& run_;
   TraceDraft draft_;
+  IdRanges ranges_;
   std::unordered_map<const Variable*, Place> places_;
-  std::unordered_map<const Variable*, int64_t> ranges_;  // that readers need of ids
   std::unordered_map<const Variable*, double> factors_;  // of the terms of the loss
   std::set<std::string> costs_;
   std::vector<std::string> outputs_;

@@ -1,0 +1,56 @@
+#include "gserver/eager/id_ranges.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "gserver/eager/prepared.h"
+#include "gserver/layers/definition.h"
+
+namespace paddle::eager {
+namespace {
+
+/// The range that an operation needs of the ids of one input; 1 if it does not say.
+int64_t rangeNeeded(const Prepared& operation, const LayerConfig& data) {
+  if (data.size() > 1) return static_cast<int64_t>(data.size());
+  for (const LayerConfig& layer : operation.config.layers()) {
+    if (!isCost(layer) || layer.inputs_size() < 2) continue;
+    if (layer.inputs(1).input_layer_name() != data.name()) continue;
+    if (layer.has_num_classes()) return layer.num_classes();
+    return std::max<int64_t>(2, operation.layer(layer.inputs(0).input_layer_name()).size());
+  }
+  return 1;
+}
+
+}  // namespace
+
+IdRanges::IdRanges(const TracedRun& run) {
+  for (const Recording::Event* event : std::views::reverse(run.events())) {
+    for (size_t i = 0; i < inputCountOf(*event); ++i) {
+      int64_t needed = neededOf(*event->results.front());
+      if (event->kind == Recording::Kind::Layers) {
+        needed = rangeNeeded(*event->prepared, *event->prepared->inputLayers[i]);
+      } else if (event->kind == Recording::Kind::OnTensors && i == 1) {
+        const LayerConfig& layer = *event->prepared->outputLayers.front();
+        if (layer.type() == "tensor_gather") {
+          needed = event->operands[0]->shape()[layer.tensor().axes(0)];
+        }
+      }
+      int64_t& range = needed_[event->operands[i].get()];
+      range = std::max(range, needed);
+    }
+  }
+}
+
+int64_t IdRanges::of(const Variable& ids) const {
+  const int64_t needed = neededOf(ids);
+  if (needed > 1 || ids.shape().size() == 0) return std::max<int64_t>(needed, 1);
+  const int64_t largest = std::ranges::max(ids.value().toVector<int64_t>());
+  return std::clamp<int64_t>(largest, 0, kWidestRow - 1) + 1;
+}
+
+int64_t IdRanges::neededOf(const Variable& ids) const {
+  const auto found = needed_.find(&ids);
+  return found == needed_.end() ? 0 : found->second;
+}
+
+}  // namespace paddle::eager
