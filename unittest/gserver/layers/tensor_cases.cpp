@@ -15,13 +15,14 @@ std::string weight(const std::string& dims) {
                      dims);
 }
 
-std::string layer(const std::string& type, const std::string& inputs, const std::string& options) {
+std::string onTensors(const std::string& type, const std::string& inputs,
+                      const std::string& options) {
   return fmt::format(R"(layers {{ type: "tensor_{}" {} tensor {{ {} }} }})", type, inputs, options);
 }
 
 std::string function(const std::string& name, const std::string& inputs,
                      const std::string& more = "") {
-  return layer("elementwise", inputs, fmt::format(R"(function: "{}" {})", name, more));
+  return onTensors("elementwise", inputs, fmt::format(R"(function: "{}" {})", name, more));
 }
 
 std::vector<LayerCase> tensorCases() {
@@ -38,24 +39,25 @@ std::vector<LayerCase> tensorCases() {
   };
   std::vector<LayerCase> cases = {
       {"tensor_reshape",
-       ab + layer("reshape", a, "dims: [-1, 2]") + R"(layers { type: "fc" size: 2 })"},
+       ab + onTensors("reshape", a, "dims: [-1, 2]") + R"(layers { type: "fc" size: 2 })"},
       {"tensor_reshape_to_sequences",
-       ab + layer("reshape", a, "dims: [-1, 4] steps: 3") + R"(layers { type: "average" })"},
-      {"tensor_reshape_of_weight", ab + layer("reshape", weight("2, 3"), "dims: [3, 2]") +
-                                       layer("matmul", read("a", "-1, 3") + "inputs {}", "")},
-      {"tensor_transpose", ab + layer("transpose", a, "axes: [2, 0, 1]")},
+       ab + onTensors("reshape", a, "dims: [-1, 4] steps: 3") + R"(layers { type: "average" })"},
+      {"tensor_reshape_of_weight", ab + onTensors("reshape", weight("2, 3"), "dims: [3, 2]") +
+                                       onTensors("matmul", read("a", "-1, 3") + "inputs {}", "")},
+      {"tensor_transpose", ab + onTensors("transpose", a, "axes: [2, 0, 1]")},
       {"tensor_slice",
-       ab + layer("slice", a, "axes: [2, 0] starts: [-1, 1] ends: [0, 99] steps: [-2, 2]")},
-      {"tensor_concat", abc + layer("concat", a + c + a, "axes: -2")},
+       ab + onTensors("slice", a, "axes: [2, 0] starts: [-1, 1] ends: [0, 99] steps: [-2, 2]")},
+      {"tensor_concat", abc + onTensors("concat", a + c + a, "axes: -2")},
       {"tensor_gather_rows",
-       ab + data("label", 5) + layer("gather", weight("5, 2") + read("label", "-1, 3"), "axes: 0")},
+       ab + data("label", 5) +
+           onTensors("gather", weight("5, 2") + read("label", "-1, 3"), "axes: 0")},
       {"tensor_gather_inside",
-       ab + data("label", 3) + layer("gather", a + read("label", "-1"), "axes: 1")},
-      {"tensor_matmul_stacks", ab + layer("matmul", a + b, "transpose_y: true")},
-      {"tensor_matmul_transposed", ab + layer("matmul", a + b, "transpose_x: true")},
-      {"tensor_matmul_by_weight", ab + layer("matmul", a + weight("4, 2"), "")},
-      {"tensor_matmul_repeated", ab + layer("matmul", weight("2, 3") + a, "")},
-      {"tensor_matmul_by_vector", ab + layer("matmul", a + weight("4"), "")},
+       ab + data("label", 3) + onTensors("gather", a + read("label", "-1"), "axes: 1")},
+      {"tensor_matmul_stacks", ab + onTensors("matmul", a + b, "transpose_y: true")},
+      {"tensor_matmul_transposed", ab + onTensors("matmul", a + b, "transpose_x: true")},
+      {"tensor_matmul_by_weight", ab + onTensors("matmul", a + weight("4, 2"), "")},
+      {"tensor_matmul_repeated", ab + onTensors("matmul", weight("2, 3") + a, "")},
+      {"tensor_matmul_by_vector", ab + onTensors("matmul", a + weight("4"), "")},
       {"tensor_weight_first", ab + function("subtract", weight("3, 1") + a)},
       {"tensor_weight_inside", ab + function("multiply", a + weight("4"))},
       {"tensor_number_first", ab + function("subtract", a + " reversed: true", "values: 2")},
@@ -66,20 +68,21 @@ std::vector<LayerCase> tensorCases() {
       {"tensor_ids", data("label", 5) +
                          function("modulo", read("label", "-1") + " size: 3", "values: 3") +
                          R"(layers { type: "embedding" size: 2 })"},
-      {"tensor_argmax", ab + layer("reduce", a, R"(function: "argmax" axes: 2)") +
+      {"tensor_argmax", ab + onTensors("reduce", a, R"(function: "argmax" axes: 2)") +
                             R"(layers { type: "embedding" size: 2 })"},
-      {"tensor_expand", abc + layer("expand", c, "dims: [2, -1, 3, 4]")},
-      {"tensor_expand_for_batch", ab + layer("expand", weight("1, 2") + a, "dims: [-1, 3, 2]")},
-      {"tensor_softmax_inside", ab + layer("softmax", a, "axes: 1")},
-      {"tensor_log_softmax", ab + layer("softmax", a, R"(function: "log_softmax" axes: 2)")},
-      {"tensor_cumsum", ab + layer("cumsum", a, "axes: 1")},
-      {"tensor_top_k", ab + layer("top_k", named("places", a), "axes: 1 dims: 2") +
-                           layer("gather_elements", b + read("places", "-1, 2, 4"), "axes: 1")},
+      {"tensor_expand", abc + onTensors("expand", c, "dims: [2, -1, 3, 4]")},
+      {"tensor_expand_for_batch", ab + onTensors("expand", weight("1, 2") + a, "dims: [-1, 3, 2]")},
+      {"tensor_softmax_inside", ab + onTensors("softmax", a, "axes: 1")},
+      {"tensor_log_softmax", ab + onTensors("softmax", a, R"(function: "log_softmax" axes: 2)")},
+      {"tensor_cumsum", ab + onTensors("cumsum", a, "axes: 1")},
+      {"tensor_top_k", ab + onTensors("top_k", named("places", a), "axes: 1 dims: 2") +
+                           onTensors("gather_elements", b + read("places", "-1, 2, 4"), "axes: 1")},
       {"tensor_conv",
-       ab + layer("conv", a + weight("3, 1, 2") + " num_filters: 3", "steps: 1 dims: 2")},
+       ab + onTensors("conv", a + weight("3, 1, 2") + " num_filters: 3", "steps: 1 dims: 2")},
       {"tensor_conv_transposed",
-       ab + layer("conv", read("a", "-1, 2, 2, 1, 3") + weight("2, 3, 2, 1, 2") + " num_filters: 3",
-                  R"(function: "conv_transpose" steps: [1, 1, 2] dims: [2, 1, 1])")},
+       ab + onTensors("conv",
+                      read("a", "-1, 2, 2, 1, 3") + weight("2, 3, 2, 1, 2") + " num_filters: 3",
+                      R"(function: "conv_transpose" steps: [1, 1, 2] dims: [2, 1, 1])")},
       {"tensor_power", positive + function("power", a + c)},
       {"tensor_divide", positive + function("divide", a + c)},
       {"tensor_clip", ab + function("clip", a, "values: [-0.5, 0.5]")},
@@ -88,19 +91,19 @@ std::vector<LayerCase> tensorCases() {
   };
   for (const char* name : {"sum", "mean", "max", "min"}) {
     cases.push_back({fmt::format("tensor_{}", name),
-                     ab + layer("reduce", a, fmt::format(R"(function: "{}" axes: 1)", name))});
+                     ab + onTensors("reduce", a, fmt::format(R"(function: "{}" axes: 1)", name))});
   }
   cases.push_back({"tensor_sum_of_ends",
-                   ab + layer("reduce", a, R"(function: "sum" axes: [0, 2] keep_dims: true)")});
+                   ab + onTensors("reduce", a, R"(function: "sum" axes: [0, 2] keep_dims: true)")});
   for (const char* name : {"constant", "reflect", "edge", "wrap"}) {
     const std::string options =
         fmt::format(R"(function: "{}" axes: [1, 2] starts: [2, 0] ends: [1, 5])", name);
-    cases.push_back({fmt::format("tensor_pad_{}", name), ab + layer("pad", a, options)});
+    cases.push_back({fmt::format("tensor_pad_{}", name), ab + onTensors("pad", a, options)});
   }
   for (const char* name : {"nearest", "linear", "cubic"}) {
     const std::string options = fmt::format(
         R"(function: "{}" axes: [1, 2] dims: [5, 3] values: [0.6, -0.2, 1.3, 0])", name);
-    cases.push_back({fmt::format("tensor_resize_{}", name), ab + layer("resize", a, options)});
+    cases.push_back({fmt::format("tensor_resize_{}", name), ab + onTensors("resize", a, options)});
   }
   for (const char* name : {"negative", "softplus", "sin", "cos"}) {
     cases.push_back({fmt::format("tensor_{}", name), ab + function(name, a)});
