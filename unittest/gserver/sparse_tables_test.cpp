@@ -57,7 +57,8 @@ TEST(Lookups, AGatherFromAWeightTouchesOnlyItsRows) {
       layers { name: "row" type: "tensor_gather" tensor { axes: 0 }
                inputs { input_layer_name: "id" dims: [3, 1]
                         param_attr { name: "t" sparse_update: true } }
-               inputs { input_layer_name: "id" dims: -1 } })"));
+               inputs { input_layer_name: "id" dims: -1 } })"),
+                        {.keepsStateBesideRows = true});
   sendOnes(network, ids({0, -1}));
   network.backward();
   Gradient& gradient = parameterNamed(network, "t").gradient();

@@ -212,7 +212,7 @@ class Concatenation final : public TensorLayer<std::vector<Shape>> {
 struct GatherMemo {
   Tensor ids;  ///< from 0 on
   int64_t outer, length, inner;
-  bool picksRowsOfWeight = false;
+  bool isTable;
 };
 
 /// Rows are what the primitives pick, so another axis first changes places with those before it.
@@ -232,26 +232,26 @@ class Gather final : public TensorLayer<GatherMemo> {
   /// A weight has no dims of its own here, but a sparse update needs it to have rows.
   void describe(Inference& layer) const override {
     form_.describe(layer);
-    const TensorForm::Input& table = form_.inputs()[0];
-    if (!table.isWeight || axis_ != 0 || !layer.config.inputs(0).param_attr().sparse_update())
-      return;
-    layer.weights[0]->dims = {table.dims.front(), productOf(std::span(table.dims).subspan(1))};
+    const std::optional<Shape> table = tableShape();
+    if (table && layer.config.inputs(0).param_attr().sparse_update()) {
+      layer.weights[0]->dims = {table->rows(), table->cols()};
+    }
   }
 
   GatherMemo forward(Forward& call) const override {
-    const Tensor source = form_.read(call, 0);
+    // A table may have gaps between its rows, which `read` would close with a copy of it all.
+    const bool isTable = tableShape() == call[0].shape();
+    const Tensor source = isTable ? call[0] : form_.read(call, 0);
     const Tensor given = form_.read(call, 1);
-    const Lengths lengths = lengthsOf(source.shape());
+    const Lengths lengths = isTable ? form_.inputs()[0].dims : lengthsOf(source.shape());
     const Shape shape = shapeOfTensor(gatheredLengths(lengths, lengthsOf(given.shape()), axis_));
     GatherMemo memo{given.reshaped({given.size()}), productOf(std::span(lengths).first(axis_)),
-                    lengths[axis_], productOf(std::span(lengths).subspan(axis_ + 1))};
-    memo.picksRowsOfWeight = form_.inputs()[0].isWeight && memo.outer == 1 &&
-                             call[0].shape() == Shape{memo.length, memo.inner};
+                    lengths[axis_], productOf(std::span(lengths).subspan(axis_ + 1)), isTable};
     checkIds(memo.ids, -memo.length, memo.length - 1);
     const Tensor length = Tensor::of(Lengths{memo.length}).to(call.device());
     memo.ids = applyFunction(IntegerFunction::Modulo, {memo.ids, length}, memo.ids.shape());
 
-    const Tensor rows = swapped(source, memo.outer, memo.length, memo.inner);
+    const Tensor rows = isTable ? source : swapped(source, memo.outer, memo.length, memo.inner);
     const Tensor picked = takeRows(rows, memo.ids);
     form_.write(call, swapped(picked, given.size(), memo.outer, memo.inner).reshaped(shape));
     return memo;
@@ -259,9 +259,9 @@ class Gather final : public TensorLayer<GatherMemo> {
 
   void backward(const GatherMemo& memo, Backward& call) const override {
     if (!call.wants(0)) return;
-    const auto& [ids, outer, length, inner, picksRowsOfWeight] = memo;
+    const auto& [ids, outer, length, inner, isTable] = memo;
     const Tensor rows = swapped(call.outputGradient, outer, ids.size(), inner);
-    if (picksRowsOfWeight) return call.gradients[0]->addRows({rows, ids});
+    if (isTable) return call.gradients[0]->addRows({rows, ids});
     const Shape table{length, outer * inner};
     if (outer == 1) return scatterAddRows(rows, ids, call.gradients[0]->sum().reshaped(table));
     const Tensor sums = Tensor::zeros(rows.device(), table);
@@ -271,6 +271,13 @@ class Gather final : public TensorLayer<GatherMemo> {
   }
 
  private:
+  /// Nothing unless the ids pick along the first axis of a weight.
+  std::optional<Shape> tableShape() const {
+    const TensorForm::Input& source = form_.inputs()[0];
+    if (!source.isWeight || axis_ != 0) return std::nullopt;
+    return Shape{source.dims.front(), productOf(std::span(source.dims).subspan(1))};
+  }
+
   /// [first, second, inner] as `second` rows.
   static Tensor swapped(const Tensor& values, int64_t first, int64_t second, int64_t inner) {
     Tensor result = reshapedWhole(values, {first, second, inner});
