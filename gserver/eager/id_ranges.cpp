@@ -5,16 +5,25 @@
 
 #include "gserver/eager/prepared.h"
 #include "gserver/layers/definition.h"
+#include "gserver/layers/tensor/shapes.h"
 
 namespace paddle::eager {
 namespace {
+
+/// Of the axis that a gather picks along; below 1 for other layers, and if it is not fixed.
+int64_t gatheredLength(const LayerConfig& layer) {
+  if (layer.type() != "tensor_gather" && layer.type() != "tensor_gather_elements") return 0;
+  const auto& dims = layer.inputs(0).dims();
+  return dims.empty() ? 0 : dims[axisAmong(layer.tensor().axes(0), dims.size())];
+}
 
 /// The range that an operation needs of the ids of one input; 1 if it does not say.
 int64_t rangeNeeded(const Prepared& operation, const LayerConfig& data) {
   if (data.size() > 1) return static_cast<int64_t>(data.size());
   for (const LayerConfig& layer : operation.config.layers()) {
-    if (!isCost(layer) || layer.inputs_size() < 2) continue;
-    if (layer.inputs(1).input_layer_name() != data.name()) continue;
+    if (layer.inputs_size() < 2 || layer.inputs(1).input_layer_name() != data.name()) continue;
+    if (const int64_t length = gatheredLength(layer); length > 0) return length;
+    if (!isCost(layer)) continue;
     if (layer.has_num_classes()) return layer.num_classes();
     return std::max<int64_t>(2, operation.layer(layer.inputs(0).input_layer_name()).size());
   }

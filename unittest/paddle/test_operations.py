@@ -330,6 +330,18 @@ def test_the_command_feeds_a_trace_from_arrays_of_padded_ids(paddle):
     assert "sample 4 (from 0): found 7" in paddle.fail(*predict)
 
 
+def test_traced_labels_may_be_any_class_not_only_the_examples(paddle):
+    x, labels = normal(4, 4), np.arange(4)
+    np.save(paddle.folder / "x.npy", x)
+    np.save(paddle.folder / "y.npy", labels)
+    arrays = [{"layer": "x", "file": "x.npy"}, {"layer": "label", "file": "y.npy"}]
+    settings = {"learning_rate": 0.1, "batch_size": 4}
+    jit.trace(lambda x: x @ W, x[:2], lambda z, y: dg.softmax_cost(z, y).sum(), labels[:2]).save(
+        paddle.folder / "net.paddle", {"data_config": {"array": arrays}, "opt_config": settings}
+    )
+    paddle.succeed("train", "--init_model_path=net.paddle", "--num_passes=1", "--save_dir=out")
+
+
 def test_the_command_writes_a_traced_id_for_each_token(paddle):
     x = normal(6, 5, 3)
     np.save(paddle.folder / "x.npy", x)
