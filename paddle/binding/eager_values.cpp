@@ -118,6 +118,27 @@ py::object numpy(const char* name) {
   return kModule.attr(name);
 }
 
+int64_t integerOf(py::handle value) {
+  const Py_ssize_t number = PyNumber_AsSsize_t(value.ptr(), nullptr);
+  if (PyErr_Occurred() != nullptr) throw py::error_already_set();
+  return number;
+}
+
+std::vector<int64_t> integersOf(py::handle values) {
+  if (values.is_none()) return {};
+  if (!py::isinstance<py::iterable>(values)) return {integerOf(values)};
+  std::vector<int64_t> all;
+  for (const py::handle value : values) all.push_back(integerOf(value));
+  return all;
+}
+
+std::vector<int> axesOf(py::handle values) {
+  std::vector<int> axes;
+  for (const int64_t axis : integersOf(values))
+    axes.push_back(std::clamp<int64_t>(axis, INT_MIN, INT_MAX));
+  return axes;
+}
+
 VariablePtr variableFrom(py::handle value) {
   if (PyFloat_Check(value.ptr())) return variableOf(numberOf(value.cast<float>()));
   if (py::isinstance<Variable>(value)) return value.cast<VariablePtr>();

@@ -11,6 +11,12 @@ namespace paddle::binding {
 /// What NumPy has of this name.
 pybind11::object numpy(const char* name);
 
+/// Of anything that has `__index__`.
+int64_t integerOf(pybind11::handle value);
+/// Of None, one number, or several.
+std::vector<int64_t> integersOf(pybind11::handle values);
+std::vector<int> axesOf(pybind11::handle values);
+
 /// A tensor itself, or one of a number, an array, a list or a DLPack producer. It shares their
 /// memory where it can.
 eager::VariablePtr variableFrom(pybind11::handle value);
