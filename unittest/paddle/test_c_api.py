@@ -142,11 +142,12 @@ def test_a_pass_folder_needs_no_data_files_for_its_sizes(c, paddle):
     np.save(paddle.folder / "y.npy", [0, 1])
     arrays = 'array { layer: "x" file: "x.npy" } array { layer: "label" file: "y.npy" }'
     layers = CLASSIFIER.replace(" size: 3", "")
-    config = f"data_config {{ {arrays} }} opt_config {{ batch_size: 2 }}"
+    config = f"data_config {{ {arrays} }} opt_config {{ batch_size: 2 learning_rate: 0.1 }}"
     paddle.write("net.pbtxt", f"{config} model_config {{ {layers} }}")
     paddle.succeed("train", "--config=net.pbtxt", "--save_dir=out", "--num_passes=1")
     folder = paddle.folder / "out/pass-00000"
-    paddle.succeed("predict", f"--model={folder}", "--input=x.npy", "--layers=guess", "--output=z.npy")
+    flags = "--input=x.npy", "--layers=guess", "--output=z.npy"
+    paddle.succeed("predict", f"--model={folder}", *flags)
     (paddle.folder / "x.npy").unlink()
     assert c.predict(c.open(folder), X) == pytest.approx(np.load(paddle.folder / "z.npy"))
 
