@@ -3,7 +3,6 @@
 #include <pybind11/stl.h>
 
 #include "gserver/eager/tensor_operations.h"
-#include "gserver/layers/selection.h"
 #include "paddle/binding/eager_values.h"
 #include "utils/error.h"
 

@@ -8,6 +8,7 @@
 #include "gserver/eager/runtime.h"
 #include "gserver/eager/tape.h"
 #include "gserver/eager/tensor_operations.h"
+#include "gserver/layers/selection.h"
 #include "paddle/binding/eager.h"
 #include "paddle/binding/eager_arithmetic.h"
 #include "paddle/binding/eager_values.h"
