@@ -13,6 +13,8 @@ namespace {
 
 constexpr int kTile = 512;
 constexpr int kShortRow = 4;
+/// A tensor of so many values is not in a core's own cache.
+constexpr int64_t kFewestFromMemory = 1 << 17;
 
 bool uses(const Program& program, const MapTask& task, Spread spread) {
   return std::any_of(task.inputs, task.inputs + program.inputCount,
@@ -110,6 +112,9 @@ class Worker {
     }
     for (int i = 0; i < program.outputCount; ++i) direct_[i] = writesDirectly(program, task, i);
     hasChannels_ = uses(program, task, Spread::Channel);
+    // Without channels the tiles follow each other, which the hardware foresees.
+    looksAhead_ =
+        hasChannels_ && tiling.stripWidth >= kTile && task.rows * task.cols >= kFewestFromMemory;
   }
 
   void runStrip(int64_t strip, int64_t firstRow, int64_t endRow) {
@@ -118,6 +123,7 @@ class Worker {
     if (hasChannels_) layOutChannels(begin, end - begin);
     for (int64_t row = firstRow; row < endRow; row += tiling_.tileRows) {
       for (int64_t col = begin; col < end; col += kTile) {
+        if (looksAhead_) col + kTile < end ? want(row, col + kTile) : want(row + 1, begin);
         run({row, std::min(tiling_.tileRows, endRow - row), col,
              static_cast<int>(std::min<int64_t>(kTile, end - col))});
       }
@@ -185,6 +191,19 @@ class Worker {
     return tile.size() % kChunk == 0 && (tile.rows == 1 || rowStride == tile.cols);
   }
 
+  /// Notes the next tile. Only the first instructions read memory, which would idle during the
+  /// rest.
+  void want(int64_t row, int64_t col) {
+    wantedCount_ = 0;
+    const auto note = [&](const auto& array) {
+      if (array.data == nullptr || array.spread != Spread::Element || row >= task_.rows) return;
+      const float* first = array.data + row * array.rowStride + col;
+      if (std::count(wanted_, wanted_ + wantedCount_, first) == 0) wanted_[wantedCount_++] = first;
+    };
+    std::for_each_n(task_.inputs, program_.inputCount, note);
+    std::for_each_n(task_.outputs, program_.outputCount, note);
+  }
+
   void run(const Tile& tile) {
     for (int slot = 0; slot < program_.inputCount; ++slot) load(slot, tile);
     for (int i = 0; i < program_.outputCount; ++i) {
@@ -195,7 +214,8 @@ class Worker {
                                 ? output.data + tile.row * output.rowStride + tile.col
                                 : buffer(slot);
     }
-    runInstructions(program_, slots_, (tile.size() + kChunk - 1) / kChunk);
+    runInstructions(program_, slots_, (tile.size() + kChunk - 1) / kChunk, {wanted_, wantedCount_},
+                    kTile);
     for (int i = 0; i < program_.outputCount; ++i) {
       if (task_.outputs[i].data) store(i, tile);
     }
@@ -292,6 +312,9 @@ class Worker {
   SlotView slots_[Program::kMostSlots];
   bool direct_[Program::kMostOutputs];
   bool hasChannels_;
+  bool looksAhead_;
+  const float* wanted_[Program::kMostInputs + Program::kMostOutputs];
+  size_t wantedCount_ = 0;
   int patternSize_ = 0;
 };
 

@@ -1,9 +1,11 @@
 #include "math/cpu/vector_loops.h"
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <utility>
 
+#include "math/cpu/lookahead.h"
 #include "math/cpu/threads.h"
 
 // Highway includes this file again for each instruction set.
@@ -90,9 +92,15 @@ constexpr auto loopOfEachOp(std::index_sequence<kOps...> /*ops*/) {
   return std::array{runInstruction<static_cast<Op>(kOps)>...};
 }
 
-void runInstructions(const Program& program, const SlotView* slots, int chunks) {
+void runInstructions(const Program& program, const SlotView* slots, int chunks,
+                     std::span<const float* const> wanted, int count) {
   static constexpr auto kLoops = loopOfEachOp(std::make_index_sequence<kOpCount>());
+  const int each = wanted.empty() ? 0 : count / std::max(1, program.instructionCount) + 1;
+  int asked = 0;
   for (int i = 0; i < program.instructionCount; ++i) {
+    for (; asked < std::min(count, (i + 1) * each); asked += kFloatsPerLine) {
+      for (const float* first : wanted) __builtin_prefetch(first + asked);
+    }
     const Instruction& instruction = program.instructions[i];
     kLoops[static_cast<int>(instruction.op)](instruction, slots, chunks);
   }
@@ -161,7 +169,12 @@ HWY_EXPORT(maxOfValues);
 HWY_EXPORT(target);
 
 void runInstructions(const Program& program, const SlotView* slots, int chunks) {
-  HWY_DYNAMIC_DISPATCH(runInstructions)(program, slots, chunks);
+  runInstructions(program, slots, chunks, {}, 0);
+}
+
+void runInstructions(const Program& program, const SlotView* slots, int chunks,
+                     std::span<const float* const> wanted, int count) {
+  HWY_DYNAMIC_DISPATCH(runInstructions)(program, slots, chunks, wanted, count);
 }
 
 void addInto(float* sums, const float* values, int count) {

@@ -2,6 +2,8 @@
 
 // The loops behind `map`, compiled for each instruction set and chosen at run time.
 
+#include <span>
+
 #include "math/kernels/program.h"
 
 namespace paddle {
@@ -17,6 +19,10 @@ struct SlotView {
 
 /// Runs the instructions, one after another, on `chunks` chunks of each slot.
 void runInstructions(const Program& program, const SlotView* slots, int chunks);
+
+/// The same, while it asks bit by bit for `count` floats from each of `wanted`.
+void runInstructions(const Program& program, const SlotView* slots, int chunks,
+                     std::span<const float* const> wanted, int count);
 
 /// These take any count.
 void addInto(float* sums, const float* values, int count);
