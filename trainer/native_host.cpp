@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "math/cpu/threads.h"
 #include "trainer/command.h"
 #include "utils/error.h"
 
@@ -34,6 +35,7 @@ void putOwnPackageOnPythonPath() {
   for (size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
 
   putOwnPackageOnPythonPath();
+  paddle::untieFromCore();
   execvp(python.c_str(), pointers.data());
   paddle::fail("this job needs Python, but cannot run {}: {}; set PADDLE_PYTHON to an interpreter",
                python, std::generic_category().message(errno));

@@ -1,6 +1,7 @@
 #include "math/cpu/threads.h"
 
 #include <omp.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <cmath>
@@ -62,6 +63,19 @@ double coreQuota() {
 int availableCores() {
   static const double quota = std::ceil(coreQuota());
   return static_cast<int>(std::min<double>(omp_get_num_procs(), quota));
+}
+
+void untieFromCore() {
+  cpu_set_t all;
+  CPU_ZERO(&all);
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    int cores[CPU_SETSIZE];
+    const int count = omp_get_place_num_procs(place);
+    if (count > CPU_SETSIZE) return;
+    omp_get_place_proc_ids(place, cores);
+    for (int i = 0; i < count; ++i) CPU_SET(cores[i], &all);
+  }
+  if (CPU_COUNT(&all) > 0) sched_setaffinity(0, sizeof all, &all);
 }
 
 int threadCount() {

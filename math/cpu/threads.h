@@ -13,6 +13,10 @@ constexpr int kMostThreads = 1024;
 /// The cores that this process may use, by its CPU affinity and its control group's quota.
 int availableCores();
 
+/// Under `OMP_PROC_BIND`, OpenMP has tied the main thread to one core, and a program that it starts
+/// would have only that one. Call this before `exec`; it is safe after `fork`.
+void untieFromCore();
+
 /// The threads that compute for the calling thread: `availableCores()` until it is set.
 int threadCount();
 void setThreadCount(int count);

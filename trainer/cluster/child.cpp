@@ -12,6 +12,7 @@
 #include <cstring>
 #include <system_error>
 
+#include "math/cpu/threads.h"
 #include "trainer/cluster/launched.h"
 #include "utils/error.h"
 
@@ -89,6 +90,7 @@ void Child::spawn(const std::array<int, 2>& outputs) {
   if (pid_ > 0) return;
 
   setpgid(0, 0);
+  untieFromCore();
   prctl(PR_SET_PDEATHSIG, isMpirun() ? SIGTERM : SIGKILL);
   dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
   dup2(outputs[0], STDOUT_FILENO);

@@ -100,6 +100,14 @@ def test_a_job_that_needs_python_is_handed_over_silently(paddle, fake_python, na
     assert done.stderr == ""
 
 
+def test_python_gets_all_cores_though_openmp_binds_threads(paddle, fake_python):
+    script = f"#!{sys.executable}\nimport os\nprint(os.sched_getaffinity(0))\n"
+    paddle.write("fake-python", script)
+    paddle.write("net.py", "")
+    done = paddle.succeed("train", "--config=net.py", env=fake_python | {"OMP_PROC_BIND": "true"})
+    assert done.stdout == f"{os.sched_getaffinity(0)}\n"
+
+
 def test_a_text_job_needs_no_python(project):
     environment = {**os.environ, "PADDLE_PYTHON": str(project.folder / "absent")}
     assert "Pass=0" in project.train(env=environment)
