@@ -32,11 +32,9 @@ std::multimap<std::string, Use> usesOfParameters(const ModelConfig& model) {
       const std::string& type = input.has_proj_conf() ? input.proj_conf().type() : layer.type();
       const bool picksRows =
           type == "table" || type == "embedding" || type == "fc" || type == "mkldnn_fc";
-      // A gather's ids may count from the end, so they do not tell its rows as they are.
-      const bool allowsGaps =
-          picksRows || type == "tensor_gather" || (type == "trans_fc" && layer.type() == "mixed");
       uses.emplace(input.input_parameter_name(),
-                   Use{picksRows ? &input.input_layer_name() : nullptr, allowsGaps});
+                   Use{picksRows ? &input.input_layer_name() : nullptr,
+                       picksRows || (type == "trans_fc" && layer.type() == "mixed")});
     }
   }
   for (const SubModelConfig& group : model.sub_models()) {

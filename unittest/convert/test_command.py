@@ -325,19 +325,3 @@ def test_the_manuals_recipe_for_fine_tuning(paddle, m):
         for model in ("resnet/weights.paddle", "tuned/pass-00009")
     )
     assert_close(after["avgpool"], before["avgpool"])
-
-
-def test_an_imported_embedding_takes_sparse_updates(paddle, m):
-    save(m, m.Gather(TABLE, m.input("id", ["n"], "int64"), name="rows"))
-    paddle.succeed("convert", "--model=net.onnx", "--emit=config", "--output=net")
-    config = paddle.folder / "net/config.py"
-    text = config.read_text().replace("[6, 3])", "[6, 3], ParamAttr(sparse_update=True))")
-    text = re.sub(r"settings\(.*", "settings(2, 0.5, learning_method=MomentumOptimizer(0.5))", text)
-    text = text.replace("outputs(rows)", "outputs(sum_cost(rows))")
-    config.write_text(text + 'define_array_data_sources(train={"id": "ids.npy"}, shuffle=False)')
-    np.save(paddle.folder / "ids.npy", [1, 1, 4, 5])
-    paddle.succeed("train", "--config=net/config.py", "--save_dir=run", "--num_passes=1")
-
-    # A dense update would move row 1 again in the second batch, by its momentum.
-    found = predict(paddle, {"id": np.arange(6)}, "--layers=rows", model="run/pass-00000")
-    assert_close(found["rows"], TABLE - np.float32([[0], [1], [0], [0], [0.5], [0.5]]))

@@ -52,20 +52,6 @@ void sendOnes(NeuralNetwork& network, const Argument& input) {
   network.setOutputGrad({Tensor::of<float>({1, 1}).reshaped({2, 1})});
 }
 
-TEST(Lookups, AGatherFromAWeightTouchesOnlyItsRows) {
-  NeuralNetwork network(parseModel(R"(layers { name: "id" type: "data" size: 3 }
-      layers { name: "row" type: "tensor_gather" tensor { axes: 0 }
-               inputs { input_layer_name: "id" dims: [3, 1]
-                        param_attr { name: "t" sparse_update: true } }
-               inputs { input_layer_name: "id" dims: -1 } })"),
-                        {.keepsStateBesideRows = true});
-  sendOnes(network, ids({0, -1}));
-  network.backward();
-  Gradient& gradient = parameterNamed(network, "t").gradient();
-  EXPECT_TRUE(gradient.touchesOnlyRows());
-  EXPECT_THAT(gradient.sum().toVector<float>(), ElementsAre(1, 0, 1));
-}
-
 TEST(Lookups, FillTheCallersGradientStorage) {
   const Tensor storage = Tensor::zeros(cpu(), {3});
   NeuralNetwork network(parseModel(kOneTable), {.initParameter = [&](Parameter& each) {

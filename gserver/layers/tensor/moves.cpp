@@ -2,6 +2,7 @@
 
 #include "gserver/layers/tensor/tensor_form.h"
 #include "math/row_moves.h"
+#include "utils/logging.h"
 
 namespace paddle {
 namespace {
@@ -212,7 +213,6 @@ class Concatenation final : public TensorLayer<std::vector<Shape>> {
 struct GatherMemo {
   Tensor ids;  ///< from 0 on
   int64_t outer, length, inner;
-  bool isTable;
 };
 
 /// Rows are what the primitives pick, so another axis first changes places with those before it.
@@ -221,6 +221,12 @@ class Gather final : public TensorLayer<GatherMemo> {
   explicit Gather(const Inference& layer)
       : TensorLayer(layer), axis_(axisAmong(onlyAxis(layer), std::ssize(form_.inputs()[0].dims))) {
     require(!form_.inputs()[1].isWeight, "input 1 is a weight; expected ids");
+    if (layer.config.inputs(0).param_attr().sparse_update()) {
+      warnOnce(
+          fmt::format("sparse_update saves no time in layer '{}': a gather updates its whole "
+                      "weight. An `embedding` layer updates only the rows that it uses",
+                      layer.config.name()));
+    }
     layer.expectIds(1);
     require(layer.inputs[1].kind == Kind::Ids || !layer.config.inputs(1).dims().empty(),
             "input '{}' has no dims; expected them for the ids of a data layer",
@@ -229,29 +235,18 @@ class Gather final : public TensorLayer<GatherMemo> {
                     form_.inputs()[0].shape.kind, axis_ == 0 ? 1 : 0);
   }
 
-  /// A weight has no dims of its own here, but a sparse update needs it to have rows.
-  void describe(Inference& layer) const override {
-    form_.describe(layer);
-    const std::optional<Shape> table = tableShape();
-    if (table && layer.config.inputs(0).param_attr().sparse_update()) {
-      layer.weights[0]->dims = {table->rows(), table->cols()};
-    }
-  }
-
   GatherMemo forward(Forward& call) const override {
-    // A table may have gaps between its rows, which `read` would close with a copy of it all.
-    const bool isTable = tableShape() == call[0].shape();
-    const Tensor source = isTable ? call[0] : form_.read(call, 0);
+    const Tensor source = form_.read(call, 0);
     const Tensor given = form_.read(call, 1);
-    const Lengths lengths = isTable ? form_.inputs()[0].dims : lengthsOf(source.shape());
+    const Lengths lengths = lengthsOf(source.shape());
     const Shape shape = shapeOfTensor(gatheredLengths(lengths, lengthsOf(given.shape()), axis_));
     GatherMemo memo{given.reshaped({given.size()}), productOf(std::span(lengths).first(axis_)),
-                    lengths[axis_], productOf(std::span(lengths).subspan(axis_ + 1)), isTable};
+                    lengths[axis_], productOf(std::span(lengths).subspan(axis_ + 1))};
     checkIds(memo.ids, -memo.length, memo.length - 1);
     const Tensor length = Tensor::of(Lengths{memo.length}).to(call.device());
     memo.ids = applyFunction(IntegerFunction::Modulo, {memo.ids, length}, memo.ids.shape());
 
-    const Tensor rows = isTable ? source : swapped(source, memo.outer, memo.length, memo.inner);
+    const Tensor rows = swapped(source, memo.outer, memo.length, memo.inner);
     const Tensor picked = takeRows(rows, memo.ids);
     form_.write(call, swapped(picked, given.size(), memo.outer, memo.inner).reshaped(shape));
     return memo;
@@ -259,9 +254,8 @@ class Gather final : public TensorLayer<GatherMemo> {
 
   void backward(const GatherMemo& memo, Backward& call) const override {
     if (!call.wants(0)) return;
-    const auto& [ids, outer, length, inner, isTable] = memo;
+    const auto& [ids, outer, length, inner] = memo;
     const Tensor rows = swapped(call.outputGradient, outer, ids.size(), inner);
-    if (isTable) return call.gradients[0]->addRows({rows, ids});
     const Shape table{length, outer * inner};
     if (outer == 1) return scatterAddRows(rows, ids, call.gradients[0]->sum().reshaped(table));
     const Tensor sums = Tensor::zeros(rows.device(), table);
@@ -271,13 +265,6 @@ class Gather final : public TensorLayer<GatherMemo> {
   }
 
  private:
-  /// Nothing unless the ids pick along the first axis of a weight.
-  std::optional<Shape> tableShape() const {
-    const TensorForm::Input& source = form_.inputs()[0];
-    if (!source.isWeight || axis_ != 0) return std::nullopt;
-    return Shape{source.dims.front(), productOf(std::span(source.dims).subspan(1))};
-  }
-
   /// [first, second, inner] as `second` rows.
   static Tensor swapped(const Tensor& values, int64_t first, int64_t second, int64_t inner) {
     Tensor result = reshapedWhole(values, {first, second, inner});
