@@ -33,7 +33,8 @@ ModelConfig withAllEnds(ModelConfig model) {
 }
 
 /// Adds the rows that wait to the gradient's memory, where a caller may look for them.
-void settleRows(Gradient& gradient) {
+void bringUpToDate(Gradient& gradient) {
+  gradient.settle();
   if (!gradient.rowContributions().empty()) gradient.sum();
 }
 
@@ -255,14 +256,14 @@ void NeuralNetwork::backward(const UpdateCallback& update) {
     state.frame->addGradient(layer, gradient);
   }
   const UpdateCallback finish = [&](Parameter& parameter) {
-    if (state.withCallersGradient.contains(&parameter)) settleRows(parameter.gradient());
+    if (state.withCallersGradient.contains(&parameter)) bringUpToDate(parameter.gradient());
     if (update) update(parameter);
   };
   state.options.device->replay(
       [&] { state.frame->backward({.logClipping = state.options.logErrorClipping}, finish); });
   for (const auto& parameter : state.parameters) {
     Gradient& gradient = parameter->gradient();
-    gradient.hasMemory() ? settleRows(gradient) : detachRows(gradient);
+    gradient.hasMemory() ? bringUpToDate(gradient) : detachRows(gradient);
   }
 
   size_t input = state.config.input_layer_names_size();

@@ -178,6 +178,8 @@ template <bool kIsTransposed>
 void multiplyPartPanel(const SmallProduct& product, const float* right, int64_t col) {
   HWY_ALIGN float sums[2 * kMostRows][kPanel];
   const int64_t cols = product.cols - col;
+  const auto multiply =
+      cols > kLanes ? multiplyPanel<2, kIsTransposed> : multiplyPanel<1, kIsTransposed>;
   SmallProduct part = product;
   part.result = sums[0];
   part.resultStride = kPanel;
@@ -185,8 +187,7 @@ void multiplyPartPanel(const SmallProduct& product, const float* right, int64_t 
   for (int64_t first = 0; first < product.rows; first += part.rows) {
     part.left = product.left + first * product.leftRowStride;
     part.rows = std::min<int64_t>(std::ssize(sums), product.rows - first);
-    (cols > kLanes ? multiplyPanel<2, kIsTransposed> : multiplyPanel<1, kIsTransposed>)(part, right,
-                                                                                        0);
+    multiply(part, right, 0);
     for (int64_t row = 0; row < part.rows; ++row) {
       float* result = product.result + (first + row) * product.resultStride + col;
       for (int64_t j = 0; j < cols; ++j) {

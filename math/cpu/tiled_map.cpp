@@ -123,7 +123,8 @@ class Worker {
     if (hasChannels_) layOutChannels(begin, end - begin);
     for (int64_t row = firstRow; row < endRow; row += tiling_.tileRows) {
       for (int64_t col = begin; col < end; col += kTile) {
-        if (looksAhead_) col + kTile < end ? want(row, col + kTile) : want(row + 1, begin);
+        const bool isLast = col + kTile >= end;
+        if (looksAhead_) want(isLast ? row + 1 : row, isLast ? begin : col + kTile);
         run({row, std::min(tiling_.tileRows, endRow - row), col,
              static_cast<int>(std::min<int64_t>(kTile, end - col))});
       }

@@ -9,6 +9,7 @@
 #include "gserver/machines/beams.h"
 #include "gserver/machines/layer_names.h"
 #include "gserver/machines/prune_model.h"
+#include "math/indexing.h"
 #include "math/tensor_math.h"
 #include "math/top_k.h"
 #include "utils/error.h"
@@ -55,6 +56,10 @@ Argument withIdsBySample(Argument output, const LayerConfig& layer, int64_t samp
   }
   const int64_t each = productOf(std::span(dims).subspan(1));
   if (each < 2 || output.rows() != samples * each) return output;
+  constexpr int64_t kLargestExact = 1 << 24;
+  inContext(fmt::format("layer '{}' gives several ids for each sample, which are written as floats",
+                        layer.name()),
+            [&] { checkIds(output.value, -kLargestExact, kLargestExact); });
   return {convertedTo(DType::Float32, output.value).reshaped({samples, each})};
 }
 

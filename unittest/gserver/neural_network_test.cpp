@@ -58,6 +58,22 @@ TEST(Backward, LeavesAProductToTheUpdateOnlyWhileItsSidesStand) {
   });
 }
 
+TEST(Backward, FillsTheCallersStorageBeforeTheUpdate) {
+  const OnThisThread alone;
+  const Tensor storage = Tensor::zeros(cpu(), {200, 200});
+  NeuralNetwork network(
+      parseModel(R"(layers { name: "x" type: "data" size: 200 }
+      layers { name: "y" type: "fc" size: 200 bias: false active_type: "sigmoid" })"),
+      {.initParameter = [&](Parameter& own) { own.setGradientStorage(storage); }});
+  const Tensor ones = Tensor::of(std::vector<float>(200, 1)).reshaped({1, 200});
+  fill(network.getParameters().front()->value(), 0);
+  network.forward({{ones}}, PassType::Train);
+  network.setOutputGrad({ones});
+  std::vector<float> seen;
+  network.backward([&](Parameter&) { seen = storage.toVector<float>(); });
+  EXPECT_EQ(seen, std::vector<float>(200 * 200, 0.25));
+}
+
 TEST_F(Classifier, SkipsLayersThatNeedOrGetNoGradient) {
   runOnce(network, batch, PassType::Train);
   for (const LayerTimers& timers : network.timers()) {

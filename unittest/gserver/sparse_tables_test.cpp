@@ -1,3 +1,4 @@
+#include "math/cpu/threads.h"
 #include "parameter/updater.h"
 #include "proto/trainer_config.pb.h"
 #include "unittest/devices.h"
@@ -42,6 +43,25 @@ TEST(Lookups, JoinTheConcatThatAloneReadsThem) {
                 ::testing::AllOf(HasSubstr("'b'"), ::testing::Not(HasSubstr("'all'")),
                                  HasSubstr("row 0 of the batch has the id 9")));
   }
+}
+
+TEST(Lookups, OfManyTablesAreSharedOutAmongThreads) {
+  std::string text = R"(layers { name: "label" type: "data" size: 9 })";
+  std::string inputs;
+  for (int i = 0; i < 13; ++i) {
+    text += lookup(fmt::format("rows{}", i), "label", fmt::format("table{}", i));
+    inputs += fmt::format(R"(input: "rows{}" )", i);
+  }
+  const ModelConfig model = parseModel(text + "layers { type: 'concat' " + inputs + "}");
+  NeuralNetwork planned(model);
+  NeuralNetwork written(model, {.optimize = false});
+  scatterParameters(planned, 1);
+  scatterParameters(written, 1);
+  const Arguments batch = randomBatch(planned.config(), 1000, 2);
+  setThreadCount(3);
+  EXPECT_TRUE(sameResults(runOnce(planned, batch, PassType::Train),
+                          runOnce(written, batch, PassType::Train), 1e-4F));
+  setThreadCount(availableCores());
 }
 
 const std::string kOneTable = R"(layers { name: "id" type: "data" size: 3 }

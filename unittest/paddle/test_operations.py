@@ -349,6 +349,10 @@ def test_the_command_writes_a_traced_id_for_each_token(paddle):
     paddle.succeed("predict", "--model=net.paddle", "--input=x.npy", "--output=z.npy")
     assert_array_equal(np.load(paddle.folder / "z.npy"), x.argmax(-1))
 
+    jit.trace(lambda x: x.argmax(-1) + 2**24 + 1, x[:2]).save(paddle.folder / "net.paddle")
+    log = paddle.fail("predict", "--model=net.paddle", "--input=x.npy", "--output=z.npy")
+    assert "to 16777216" in log
+
 
 @pytest.mark.parametrize("held", [lambda z: z.sum().detach(), dg.no_grad(lambda z: (z * z).sum())])
 def test_a_detached_term_of_a_loss_trains_nothing(held):

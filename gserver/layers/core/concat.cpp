@@ -28,13 +28,13 @@ std::vector<Tensor> Concat::forward(Forward& call) const {
   constexpr int kFewestTablesEach = 4;
   const bool splitsParts = std::ranges::count_if(parts_, &Part::table) >= kFewestTablesEach * lanes;
   runLanes(lanes, [&](int lane) {
-    const auto share = [&](int64_t count, bool isSplit) {
-      return isSplit ? std::pair(count * lane / lanes, count * (lane + 1) / lanes)
-                     : std::pair(int64_t{0}, count);
-    };
-    const auto [firstRow, endRow] = share(output.rows(), !splitsParts);
+    const int rowShares = splitsParts ? 1 : lanes;
+    const int partShares = lanes / rowShares;
+    const int64_t firstRow = output.rows() * (lane % rowShares) / rowShares;
+    const int64_t endRow = output.rows() * (lane % rowShares + 1) / rowShares;
+    const int64_t endPart = parts * (lane % partShares + 1) / partShares;
     const Tensor own = output.rowRange(firstRow, endRow);
-    for (auto [i, end] = share(parts, splitsParts); i < end; ++i) {
+    for (int64_t i = parts * (lane % partShares) / partShares; i < endPart; ++i) {
       const Tensor operand = call[i].rowRange(firstRow, endRow);
       const Tensor place = parts_[i].of(own);
       ids[i] ? gatherRows(call[parts_[i].table], operand, place) : copy(operand, place);
