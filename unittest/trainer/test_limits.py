@@ -95,6 +95,12 @@ FILES = {
         "numbers",
         "quote",
     ),
+    "rows after a quote": (
+        "a.csv",
+        lambda: b"x,label\n" + b"1,a\n" * 2000 + b'"' + b"1\n" * 7 * MIB,
+        "numbers",
+        "line 2002",
+    ),
     "columns": ("a.csv", lambda: b"x,label" + b",c" * 2 * MIB + b"\n1,a\n", "numbers", "1048576"),
     "sentence": ("a.conll.gz", lambda: endless(b"", b"a" * 99 + b" B\n"), "list", "32 MiB"),
     "JSON line": ("a.jsonl.gz", lambda: endless(b'{"x": [', b"1,"), "numbers", "32 MiB"),

@@ -38,10 +38,14 @@ bool beginsCell(std::string_view lines, size_t at, char delimiter) {
 
 }  // namespace
 
-size_t TableSyntax::wholeRows(std::string_view lines) const {
+size_t TableSyntax::wholeRows(std::string_view lines, bool endsFile) const {
+  // The search for a closing quote may have read millions of rows, too many to parse at once.
+  constexpr size_t kEnoughBytes = 3 * kChunkBytes;
   size_t whole = 0;
   for (size_t from = 0;;) {
     const size_t quote = lines.find('"', from);
+    const size_t enough = lines.substr(0, quote).find('\n', std::max(from, kEnoughBytes));
+    if (enough != kNowhere) return enough + 1;
     if (quote == kNowhere) return lines.size();
     if (const size_t end = lines.substr(from, quote - from).rfind('\n'); end != kNowhere) {
       whole = from + end + 1;
@@ -50,7 +54,7 @@ size_t TableSyntax::wholeRows(std::string_view lines) const {
     if (!beginsCell(lines, quote, delimiter)) continue;
     const std::string_view rest = lines.substr(quote);
     const size_t closing = closingQuote(rest);
-    if (closing == kNowhere && rest.size() < kMostQuotedBytes) return whole;
+    if (closing == kNowhere && !endsFile && rest.size() < kMostQuotedBytes) return whole;
     if (const size_t end = quotedCellEnd(rest, closing, *this); end != kNowhere) from = quote + end;
   }
 }

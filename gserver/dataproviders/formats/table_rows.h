@@ -14,8 +14,8 @@ struct TableSyntax {
   /// The cells of a row, if that is known.
   size_t width = 0;
 
-  /// The length of the whole rows that `lines` begins with, when more lines follow.
-  size_t wholeRows(std::string_view lines) const;
+  /// The length of some whole rows that `lines` begins with; 0 if it takes more lines to tell.
+  size_t wholeRows(std::string_view lines, bool endsFile) const;
 };
 
 struct TableRow {

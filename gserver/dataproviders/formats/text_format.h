@@ -28,8 +28,10 @@ class TextFormat {
  public:
   virtual ~TextFormat() = default;
 
-  /// The length of the whole records that `lines` begins with, when more lines follow.
-  virtual size_t wholeRecords(std::string_view lines) const { return lines.size(); }
+  /// The length of some whole records that `lines` begins with; 0 if it takes more lines to tell.
+  virtual size_t wholeRecords(std::string_view lines, bool /*endsFile*/) const {
+    return lines.size();
+  }
   virtual void parse(const Lines& lines, BlockWriter& writer) const = 0;
 };
 

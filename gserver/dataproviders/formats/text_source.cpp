@@ -104,8 +104,9 @@ class TextSource final : public Source {
     if (bytes == 0) return nullptr;
     const int64_t first = input_.lineNumber();
     std::string text = input_.take(bytes);
+    const bool isLast = input_.isAllRead() && input_.lines().empty();
     return makeChunk([layout = layout, format = format_, text = std::move(text), bytes, first,
-                      count = input_.lineNumber() - first, isLast = input_.isAllRead()]() mutable {
+                      count = input_.lineNumber() - first, isLast]() mutable {
       BlockWriter writer(*layout, std::move(text));
       writer.reserve(count);
       format->parse({writer.text().substr(0, bytes), first, isLast}, writer);
@@ -119,13 +120,13 @@ class TextSource final : public Source {
   /// Returns their length, which is 0 only at the end.
   size_t readRecords() {
     if (input_.lines().size() < kChunkBytes / 2) input_.readMore();
-    for (; !input_.isAllRead(); input_.readMore()) {
-      if (const size_t bytes = format_->wholeRecords(input_.lines()); bytes > 0) return bytes;
+    for (;; input_.readMore()) {
+      const size_t bytes = format_->wholeRecords(input_.lines(), input_.isAllRead());
+      if (bytes > 0 || input_.isAllRead()) return bytes;
       require(input_.lines().size() <= kMostRecordBytes,
               "the record that begins on line {} is longer than the limit of {} MiB",
               input_.lineNumber(), kMostRecordBytes >> 20);
     }
-    return input_.lines().size();
   }
 
   TextInput input_;

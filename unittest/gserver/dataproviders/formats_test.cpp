@@ -146,6 +146,25 @@ TEST_F(Formats, BadRowsHaveTheirPlace) {
                     HasSubstr("--max_bad_rows is 1")));
 }
 
+TEST_F(Formats, RowsAfterAnUnclosedQuoteComeInSmallChunks) {
+  const std::string row = std::string(997, '1') + ",2\n";
+  for (const int count : {2'000, 18'000}) {  // the file ends within the quote's reach, or beyond it
+    const std::string file =
+        write("a.csv", "a,b\n1,2\n3,\"x\n" + repeated(row, count) + "Total,5\n");
+    RecordReader reader(findInputFiles(Names{file}), {});
+    int64_t records = 0;
+    std::vector<int64_t> badLines;
+    while (const auto chunk = reader.next()) {
+      const RecordBlock block = chunk->parse();
+      EXPECT_LT(block.size(), 500);
+      records += block.size();
+      for (const BadRow& bad : block.badRows) badLines.push_back(bad.line);
+    }
+    EXPECT_EQ(records, count + 1);
+    EXPECT_THAT(badLines, ElementsAre(3, count + 4));
+  }
+}
+
 TEST_F(Formats, ColumnsGetNames) {
   EXPECT_THAT(read("a.csv", "1,x\n2,y\n").columns, ElementsAre("1", "2"));
   EXPECT_THAT(read("a.csv", "p,x\nq,y\n", "header: false").records, ElementsAre("p/x", "q/y"));
