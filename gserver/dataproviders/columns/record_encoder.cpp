@@ -24,6 +24,7 @@ RowEncoder::RowEncoder(const DataConfig& data, const std::vector<std::string>& l
   for (const std::string& layer : layers) {
     const FittedSlot& fitted = slotFor(data, layer);
     const SlotConfig& slot = fitted.slot();
+    inContext(describe(slot), [&] { checkSettings(slot); });  // it may come from a model file
     const FittedSlot& vocabulary =
         slot.has_vocabulary_of() ? slotFor(data, slot.vocabulary_of()) : fitted;
     requireWhole(fitted, (!slot.column().empty() || slot.type() == "weight") &&

@@ -162,6 +162,12 @@ bool weighsClasses(const SlotConfig& slot) {
   return slot.balance() || slot.class_weight_size() > 0 || slot.keep_negatives() < 1;
 }
 
+void checkSettings(const SlotConfig& slot) {
+  checkNumbers(slot);
+  checkTokens(slot);
+  checkWeights(slot);
+}
+
 SlotConfig completeSlot(SlotConfig slot) {
   const bool isNamed = !slot.name().empty();
   if (!isNamed) slot.set_name(slot.column_size() == 1 ? slot.column(0) : slot.type());
@@ -171,9 +177,7 @@ SlotConfig completeSlot(SlotConfig slot) {
       slot.set_name(slot.column(0).find('*') == std::string::npos ? slot.column(0) : slot.type());
     }
     dropUnreadFields(slot);
-    checkNumbers(slot);
-    checkTokens(slot);
-    checkWeights(slot);
+    checkSettings(slot);
   });
   return slot;
 }

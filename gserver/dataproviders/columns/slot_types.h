@@ -92,6 +92,9 @@ const SlotFamily& familyOf(const SlotConfig& slot);
 bool isInput(const SlotConfig& slot);
 bool weighsClasses(const SlotConfig& slot);
 
+/// An Error if a setting is out of range.
+void checkSettings(const SlotConfig& slot);
+
 /// The slot with its default name and column, and without the settings that have no effect, of
 /// which it warns. An Error if a setting is out of range.
 SlotConfig completeSlot(SlotConfig slot);

@@ -367,6 +367,12 @@ TEST(TokenCounts, KeepsTheCommonInBoundedMemory) {
   EXPECT_EQ(counts.of("common"), 1000);
 }
 
+TEST_F(Columns, FittedSettingsAreCheckedAgain) {
+  fit("text\na b\n", R"(slot { type: "words" })");
+  data_.mutable_fitted()->mutable_slot(0)->mutable_slot()->set_ngrams(-1);
+  EXPECT_THAT(errorOf([&] { encode("text", "text\na b\n"); }), HasSubstr("ngrams is -1"));
+}
+
 TEST(StoredColumns, Version1StaysReadable) {
   EXPECT_THAT(findSlot(*readFittedColumns(kFixtures), "y")->token(), ElementsAre("no", "yes"));
 
