@@ -63,7 +63,7 @@ class GradientProduct {
   void run(const float* ofImages, const ImagePlace& image, bool isTransposed, const float* rows,
            float* result) {
     const int64_t lines = image.height * channels_;
-    // A line to spare, so that it is not null for an empty sentence.
+    // Each copy has a line to spare, so that it is not null for an empty sentence.
     float* matrix = roomFor(matrix_, (lines + 1) * image.width);
     forEachLine(image, channels_, [&](int64_t line, int64_t start) {
       std::copy_n(ofImages + start, image.width, matrix + line * image.width);
@@ -77,7 +77,7 @@ class GradientProduct {
     }
     if (cols == size_) return multiplySmall(product);
     product.right =
-        copyRows(product.depth, rows, size_, roomFor(wideRows_, product.depth * cols), cols);
+        copyRows(product.depth, rows, size_, roomFor(wideRows_, (product.depth + 1) * cols), cols);
     product.result = roomFor(wideResult_, product.rows * cols);
     multiplySmall(product);
     copyRows(product.rows, product.result, cols, result, size_);
