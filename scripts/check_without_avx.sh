@@ -45,7 +45,8 @@ opt_config { batch_size: 32 learning_method: "momentum" learning_rate: 0.003 }
 EOF
   here=$(cost "$paddle")
   for cpu in Nehalem Westmere; do # the first gets the plain kernels, the second those for SSE4
-    there=$(cost qemu-x86_64 -cpu $cpu "$paddle")
+    # That variable would make OpenBLAS use the kernels for this machine's CPU.
+    there=$(cost qemu-x86_64 -U OPENBLAS_CORETYPE -cpu $cpu "$paddle")
     echo "$name: cost $here on this machine, $there on $cpu"
     awk -v a="$here" -v b="$there" 'BEGIN { exit !(a > 0 && b > 0.9999 * a && b < 1.0001 * a) }'
   done
