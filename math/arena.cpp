@@ -6,6 +6,11 @@
 #include "math/cpu/threads.h"
 #include "utils/error.h"
 
+#if defined(__SANITIZE_ADDRESS__) && defined(__clang__)
+#include <sanitizer/allocator_interface.h>
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace paddle {
 namespace {
 
@@ -17,6 +22,15 @@ constexpr int64_t kLargestOwnBlock = 4 << 20;
 int64_t sizeClass(int64_t bytes) {
   const int64_t step = std::max<int64_t>(64, std::bit_floor(static_cast<uint64_t>(bytes)) / 8);
   return std::max<int64_t>(1, (bytes + step - 1) / step) * step;
+}
+
+/// Or the address sanitizer would take idle blocks, and the spare ends of the others, for usable.
+void markUsable([[maybe_unused]] void* block, [[maybe_unused]] int64_t bytes) {
+#if defined(__SANITIZE_ADDRESS__) && defined(__clang__)
+  if (__sanitizer_get_ownership(block) == 0) return;  // it is not the host's
+  ASAN_POISON_MEMORY_REGION(block, __sanitizer_get_allocated_size(block));
+  ASAN_UNPOISON_MEMORY_REGION(block, bytes);
+#endif
 }
 
 }  // namespace
@@ -68,7 +82,9 @@ std::shared_ptr<void> Arena::allocate(int64_t bytes) {
     fail("out of memory{}: {} MiB more are needed, and {} MiB are in use",
          place_.empty() ? "" : " on " + place_, block.bytes >> 20, reservedBytes() >> 20);
   }
+  markUsable(block.memory, bytes);
   return {block.memory, [&shelf, size = block.bytes](void* returned) {
+            markUsable(returned, 0);
             const std::lock_guard lock(shelf.mutex);
             shelf.idle[size].push_back(returned);
             shelf.used -= size;
