@@ -1,5 +1,7 @@
 #include "gserver/layers/fixed_weights.h"
 
+#include <future>
+
 #include "gserver/machines/shared_network.h"
 #include "unittest/gserver/network_support.h"
 
@@ -43,6 +45,26 @@ TEST(FixedWeights, GiveWhatTheConfigAsWrittenDoesAtAnyBatchSizeAndAfterAChange) 
           << rows << " rows";
     }
   }
+}
+
+TEST(FixedWeights, ServeThreadsThatPackThemAtOnce) {
+  const ModelConfig model = parseModel(kNetwork);
+  SharedNetwork origin(model, {});
+  const auto scatter = [](NeuralNetwork& network) { scatterWidely(network, 1); };
+  origin.changeWeights(scatter);
+  const Arguments inputs = randomBatch(origin.config(), 7, 1);
+  const Tensor want = origin.forward(inputs, PassType::Test)[1].value;
+  const auto serve = [&] {
+    SharedNetwork own(model, origin);
+    for (int call = 0; call < 3; ++call) {
+      if (call == 1) own.changeWeights(scatter);  // to the same values, but the packed ones go
+      const Tensor got = own.forward(inputs, PassType::Test)[1].value;
+      EXPECT_TRUE(sameResults({{"scores", got}}, {{"scores", want}}, 1e-4));
+    }
+  };
+  std::vector<std::future<void>> threads(3);
+  for (auto& thread : threads) thread = std::async(std::launch::async, serve);
+  for (auto& thread : threads) thread.get();
 }
 
 TEST(FixedWeights, ArePackedOnceUntilTheyAreCleared) {
