@@ -17,13 +17,14 @@ if(PADDLE_SANITIZE)
   # Optimising instrumented code doubles the build; only math/ needs it.
   set(CMAKE_CXX_FLAGS_RELEASE "-O0 -g1 -DNDEBUG -D_GLIBCXX_ASSERTIONS")
   string(APPEND CMAKE_CXX_FLAGS " -fsanitize=${PADDLE_SANITIZE} -fno-sanitize-recover=all")
-endif()
-if(PADDLE_SANITIZE MATCHES fuzzer)
-  add_compile_definitions(PADDLE_FUZZING)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    string(APPEND CMAKE_CXX_FLAGS
+           " -fsanitize-ignorelist=${CMAKE_CURRENT_LIST_DIR}/sanitizer_ignores.txt")
+  endif()
 endif()
 
 # paddle_precompile(TARGET [header ...]): parsing these is most of a compiler's and a linter's time.
-# Clang, which only lints, leaves our own headers out: it would not report on them.
+# Clang leaves our own headers out: its linter would not report on them.
 function(paddle_precompile target)
   target_precompile_headers(${target} PRIVATE <algorithm> <filesystem> <functional> <map> <optional>
     <ranges> <span> <fmt/format.h> <glog/logging.h> <google/protobuf/generated_message_reflection.h>

@@ -90,11 +90,7 @@ bool endsInItsHash(Bytes bytes, const MappedFile& file) {
     file.release(piece);
     rest = rest.subspan(piece.size());
   }
-#ifdef PADDLE_FUZZING
-  return true;  // or no changed file would get any further
-#else
   return hash.value() == decode<XXH64_hash_t>(bytes.last(sizeof(XXH64_hash_t)));
-#endif
 }
 
 /// Comes before the checksum, which a later version may compute in another way.

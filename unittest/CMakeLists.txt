@@ -22,12 +22,7 @@ paddle_precompile(convert_test <gmock/gmock.h>)
 paddle_precompile(math_test <gmock/gmock.h>)
 paddle_precompile(parameter_test <gmock/gmock.h>)
 
-# scripts/fuzz.py builds and runs these.
-foreach(target fuzz_files fuzz_server)
-  add_executable(${target} fuzz/${target}.cpp)
-  target_link_libraries(${target} PRIVATE paddle -fsanitize=fuzzer)
-endforeach()
-target_link_libraries(fuzz_server PRIVATE paddle_cluster)
+add_subdirectory(fuzz)
 
 # The `paddle` command, run as a user would.
 add_test(NAME command COMMAND Python3::Interpreter -B -m pytest -q

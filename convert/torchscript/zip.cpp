@@ -33,9 +33,6 @@ Members unzip(std::string_view bytes) {
   const std::unique_ptr<archive, decltype(&archive_read_free)> zip(archive_read_new(),
                                                                    archive_read_free);
   archive_read_support_format_zip_seekable(zip.get());
-#ifdef PADDLE_FUZZING
-  archive_read_set_options(zip.get(), "zip:ignorecrc32");
-#endif
   if (archive_read_open_memory(zip.get(), bytes.data(), bytes.size()) != ARCHIVE_OK) {
     failOnDamage(zip.get());
   }
