@@ -46,7 +46,7 @@ std::optional<Checkpoint> readName(const fs::path& folder) {
   const char* end = name.data() + name.size();
   int pass = -1;
   int64_t part = 0;
-  const char* rest = std::from_chars(name.data() + name.find('-') + 1, end, pass).ptr;
+  const char* rest = std::from_chars(name.data() + (name.find('-') + 1), end, pass).ptr;
   if (pass < 0 || pass == INT_MAX) return std::nullopt;
   if (rest != end) std::from_chars(rest + 1, end, part);
   const fs::file_time_type written = fs::last_write_time(folder / kDoneFile);

@@ -120,7 +120,7 @@ void removeAbandonedFiles(const fs::path& folder) {
   for (const fs::path& file : fs::directory_iterator(folder)) {
     const std::string name = file.filename();
     int writer = 0;
-    std::from_chars(name.data() + name.find('-') + 1, name.data() + name.size(), writer);
+    std::from_chars(name.data() + (name.find('-') + 1), name.data() + name.size(), writer);
     if (name == stagingName(writer) && kill(writer, 0) != 0 && errno == ESRCH) fs::remove(file);
   }
 }

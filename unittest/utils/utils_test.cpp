@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "unittest/support.h"
+#include "utils/atomic_write.h"
 #include "utils/files.h"
 #include "utils/layer_stack.h"
 #include "utils/registry.h"
@@ -66,6 +67,16 @@ TEST(Files, ErrorsNameTheFile) {
   EXPECT_EQ(readFile(folder / "long", 5), "12345");
   EXPECT_THAT(errorOf([&] { readFile(folder / "long", 4); }), HasSubstr("limit of 4 bytes"));
   EXPECT_THAT(errorOf([] { writeFile("/dev/full", "x"); }), HasSubstr("No space left"));
+}
+
+TEST(Files, OnlyThoseOfDeadWritersAreAbandoned) {
+  const ScratchFolder folder;
+  const fs::path abandoned = folder / ".paddle-2147483647.partial";
+  writeFile(abandoned, "");
+  writeFile(folder / "notes", "");
+  removeAbandonedFiles(abandoned.parent_path());
+  EXPECT_FALSE(fs::exists(abandoned));
+  EXPECT_TRUE(fs::exists(folder / "notes"));
 }
 
 TEST(StagedFolder, ReplacesAFolderOnlyOnCommit) {
