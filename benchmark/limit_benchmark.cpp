@@ -75,7 +75,7 @@ void visitRows(const std::vector<int64_t>& ids, float* table, const Visit& visit
 /// A pass of 80 batches: it reads each id's row of 16 bytes, then writes each distinct one.
 void tableRows(benchmark::State& state) {
   const Tensor table = Tensor::zeros(cpu(), {kRows, 4});
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same ids in each run
   std::vector<Batch> batches(80);
   for (Batch& batch : batches) batch = drawBatch(random);
   for ([[maybe_unused]] auto iteration : state) {

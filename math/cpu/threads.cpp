@@ -144,7 +144,8 @@ void SharedItems::work(int thread, const std::function<void(int64_t)>& body) {
   for (int64_t item = own.begin; own.left-- > 0; ++item) body(item);
   for (size_t step = 1; step < shares_.size(); ++step) {
     Share& other = shares_[(thread + step) % shares_.size()];
-    while (other.left > 0 && other.left-- > 0) body(--other.end);
+    if (other.left <= 0) continue;  // a read leaves the line with its owner
+    while (other.left-- > 0) body(--other.end);
   }
 }
 
