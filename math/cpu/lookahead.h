@@ -28,6 +28,7 @@ class Lookahead {
 
   void askFor(int lines) {
     Run& run = current();
+    if (run.next >= run.end) return;
     const float* const end = std::min(run.end, run.next + lines * kFloatsPerLine);
     const float* line = run.next;
     for (; line < end; line += kFloatsPerLine) __builtin_prefetch(line, 0, 2);
