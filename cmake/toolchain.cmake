@@ -42,8 +42,10 @@ if(LLD)
   add_link_options($<$<LINK_LANGUAGE:CXX>:-fuse-ld=lld>)  # links in a fifth of the time
 endif()
 
+# GCC knows a precompiled header's files by their bytes. Outside depend mode, ccache ignores comments
+# and can return a stale one, whose files are then included twice.
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_DEPEND=1
       CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
