@@ -9,13 +9,16 @@ trap 'rm -r "$folder"' EXIT
 cd "$folder"
 /usr/bin/python3 "$root/configs/c_inference/make_data.py"
 
+# The second convolution is large enough for Winograd's method. All layers are smooth: at a kink,
+# rounding could send two runs different ways.
 declare -A layers=(
   [dense]='layers { type: "fc" size: 32 active_type: "tanh" }'
   [convolutional]='
+    layers { type: "conv" num_filters: 16 conv { filter_size: 3 padding: 1 } }
+    layers { type: "batch_norm" active_type: "tanh" }
+    layers { type: "conv" num_filters: 16 conv { filter_size: 3 padding: 1 } active_type: "tanh" }
     layers { type: "conv" num_filters: 16 conv { filter_size: 3 stride: 2 padding: 1 } }
-    layers { type: "batch_norm" active_type: "relu" }
-    layers { type: "conv" num_filters: 16 conv { filter_size: 3 padding: 1 } active_type: "relu" }
-    layers { type: "pool" pool { size_x: 2 stride: 2 } }'
+    layers { type: "pool" pool { pool_type: "avg-projection" size_x: 2 stride: 2 } }'
   [recurrent]='
     layers { type: "tensor_reshape" tensor { dims: [-1, 16] steps: 4 } }
     layers { type: "fc" size: 32 }
