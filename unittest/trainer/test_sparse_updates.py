@@ -69,6 +69,20 @@ def test_a_table_that_version_1_updated_densely_goes_on_so(project):
     assert saved == pytest.approx(project.values("expected_table"), abs=1e-5)
 
 
+def test_a_gather_warns_that_it_updates_its_whole_weight(project):
+    np.save(project.folder / "x.npy", np.arange(8))
+    np.save(project.folder / "y.npy", np.arange(8) % 2)
+    gather = """name: "row" type: "tensor_gather" tensor { axes: 0 }
+      inputs { input_layer_name: "x" dims: [50, 4] param_attr { sparse_update: true } }
+      inputs { input_layer_name: "x" dims: -1 }
+    }
+    layers { """
+    config = CONFIG.format(settings="", table="")
+    before, after = config.index('name: "row"'), config.index('name: "guess"')
+    project.paddle.write("net.pbtxt", config[:before] + gather + config[after:])
+    assert "sparse_update saves no time in layer 'row'" in project.train()
+
+
 def test_the_logistic_regression_example_learns(project):
     shutil.copytree(EXAMPLE, project.folder, dirs_exist_ok=True)
     project.paddle.write("data", "+1 1:1 7:0.5\n-1 2:1 7:0.5 # a comment\n\n" * 4)
