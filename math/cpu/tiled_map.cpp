@@ -53,6 +53,7 @@ struct Tiling {
     const int64_t groupWidth = task.pixels() * task.channels.block;
     if (task.cols <= kTile / 2) {
       stripWidth = task.cols;
+      hasWholeRows = true;
       const int64_t wholeChunks = kChunk / std::gcd<int64_t>(kChunk, task.cols);
       tileRows = kTile / task.cols;
       if (tileRows >= wholeChunks) tileRows -= tileRows % wholeChunks;
@@ -68,6 +69,7 @@ struct Tiling {
   int64_t stripWidth = kTile;
   int64_t strips;
   int64_t tileRows = 1;
+  bool hasWholeRows = false;    // a tile sees all of a row, which then needs no running total
   bool channelsRepeat = false;  // every chunk of a strip has the same channels
 };
 
@@ -274,21 +276,23 @@ class Worker {
       case Spread::Single:
         return reduce(totals_[index][0], values, tile.size());
       case Spread::Row:
-        if (tile.cols <= kShortRow) return reduceShortRows(index, values, tile);
-        for (int64_t row = 0; row < tile.rows; ++row) {
-          reduce(totals_[index][tile.row + row], values + row * tile.cols, tile.cols);
-        }
+        if (!tiling_.hasWholeRows) return reduce(totals_[index][tile.row], values, tile.cols);
+        return output.reduction == Reduction::Sum ? storeRows<Reduction::Sum>(output, values, tile)
+                                                  : storeRows<Reduction::Max>(output, values, tile);
     }
   }
 
-  /// Column by column, which needs no call and no inner loop for each row.
-  void reduceShortRows(int index, const float* values, const Tile& tile) {
-    const Reduction reduction = task_.outputs[index].reduction;
-    double* const totals = &totals_[index][tile.row];
-    for (int col = 0; col < tile.cols; ++col) {
-      for (int64_t row = 0; row < tile.rows; ++row) {
-        totals[row] = combine(reduction, totals[row], values[row * tile.cols + col]);
+  template <Reduction kReduction>
+  static void storeRows(const MapTask::Output output, const float* values, const Tile tile) {
+    const auto loop = kReduction == Reduction::Sum ? sumOfValues : maxOfValues;
+    for (int64_t row = tile.row; row < tile.row + tile.rows; ++row, values += tile.cols) {
+      double total = emptyReduction(kReduction);
+      if (tile.cols > kShortRow) {
+        total = combine(kReduction, total, loop(values, tile.cols));
+      } else {
+        for (int col = 0; col < tile.cols; ++col) total = combine(kReduction, total, values[col]);
       }
+      storeReduced(output, row, total);
     }
   }
 
@@ -319,11 +323,12 @@ class Worker {
   int patternSize_ = 0;
 };
 
-Totals emptyTotals(const Program& program, const MapTask& task) {
+Totals emptyTotals(const Program& program, const MapTask& task, const Tiling& tiling) {
   Totals totals;
   for (int i = 0; i < program.outputCount; ++i) {
     const MapTask::Output& output = task.outputs[i];
     if (!output.data || output.spread == Spread::Element) continue;
+    if (output.spread == Spread::Row && tiling.hasWholeRows) continue;
     totals.resize(program.outputCount);
     totals[i].assign(task.valueCount(output.spread), emptyReduction(output.reduction));
   }
@@ -348,7 +353,7 @@ void mapInTiles(const Program& program, MapTask task) {
   if (task.rows > 0) reshape(program, task);
   const Tiling tiling(program, task);
   const int shares = threadsFor(task.rows * task.cols * (program.instructionCount + 2));
-  std::vector<Totals> totals(shares, emptyTotals(program, task));
+  std::vector<Totals> totals(shares, emptyTotals(program, task, tiling));
 
   // By rows where possible: the products and convolutions around a map split the batch likewise.
   const int64_t bands = (task.rows + tiling.tileRows - 1) / tiling.tileRows;
