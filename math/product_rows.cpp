@@ -1,7 +1,6 @@
 #include "math/product_rows.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "math/cpu/lookahead.h"
 #include "math/cpu/small_product.h"
@@ -12,52 +11,50 @@
 namespace paddle {
 namespace {
 
+Tensor inPanels(const Tensor& matrix) {
+  Tensor panels = Tensor::empty(
+      cpu(), {(matrix.cols() - 1) / Panels::width() + 1, Panels::stride(matrix.rows())});
+  packPanels(cpu().data<float>(matrix), matrix.rows(), matrix.cols(), matrix.rowStride(), 1,
+             cpu().data<float>(panels));
+  return panels;
+}
+
 /// One thread's copies of the two sides, and its block of the result.
 class BlockMaker {
  public:
   BlockMaker(const TransposedProduct& product, int64_t height)
       : left_(product.left),
-        right_(product.right),
-        panels_(Tensor::empty(
-            cpu(), {(right_.cols() - 1) / Panels::width() + 1, Panels::stride(right_.rows())})),
+        panels_(inPanels(product.right)),
         strips_(Tensor::empty(cpu(), {height, left_.rows()})),
-        block_(Tensor::empty(cpu(), {height, right_.cols()})) {}
+        block_(Tensor::empty(cpu(), {height, product.right.cols()})) {}
 
   Tensor make(int64_t first, Lookahead& ahead) {
     const int64_t depth = left_.rows();
     const int64_t rows = std::min(block_.rows(), left_.cols() - first);
-    auto* panels = cpu().data<float>(panels_);
     auto* strips = cpu().data<float>(strips_);
-    if (!std::exchange(isPacked_, true)) {
-      packPanels(cpu().data<float>(right_), depth, right_.cols(), right_.rowStride(), 1, panels);
-    }
     packStrips(cpu().data<float>(left_) + first, depth, rows, left_.rowStride(), strips);
-    const int64_t height = rowsTogether();
-    for (int64_t row = 0; row < rows; row += height) {
-      multiplySmall({.rows = std::min(height, rows - row),
-                     .depth = depth,
-                     .cols = block_.cols(),
-                     .left = strips + row * depth,
-                     .leftRowStride = 1,
-                     .leftDepthStride = height,
-                     .right = panels,
-                     .rightStride = Panels::width(),
-                     .result = cpu().data<float>(block_) + row * block_.cols(),
-                     .resultStride = block_.cols(),
-                     .adds = false,
-                     .panelStride = panels_.cols(),
-                     .ahead = &ahead});
-    }
+    multiplyStrips({.rows = rows,
+                    .depth = depth,
+                    .cols = block_.cols(),
+                    .left = strips,
+                    .leftRowStride = 1,
+                    .leftDepthStride = rowsTogether(),
+                    .right = cpu().data<float>(panels_),
+                    .rightStride = Panels::width(),
+                    .result = cpu().data<float>(block_),
+                    .resultStride = block_.cols(),
+                    .adds = false,
+                    .panelStride = panels_.cols(),
+                    .ahead = &ahead},
+                   rowsTogether() * depth);
     return block_.rowRange(0, rows);
   }
 
  private:
   const Tensor& left_;
-  const Tensor& right_;
   Tensor panels_;
   Tensor strips_;
   Tensor block_;
-  bool isPacked_ = false;
 };
 
 }  // namespace
@@ -71,7 +68,7 @@ bool TransposedProduct::suitsBlocks() const {
   const int64_t results = left.cols() * right.cols();
   return right.size() <= mostRight && right.cols() >= Panels::width() &&
          results >= kFewestResults && left.cols() >= kFewestRowsEach * threadCount() &&
-         left.cols() >= left.rows();
+         2 * left.cols() >= left.rows();
 }
 
 void TransposedProduct::forEachBlock(std::span<const Tensor> alongside,

@@ -32,7 +32,7 @@ ModelConfig withAllEnds(ModelConfig model) {
   return model;
 }
 
-/// Adds the rows that wait to the gradient's memory, where a caller may look for them.
+/// Adds the product or rows that wait to the gradient's memory, where a caller may look for them.
 void bringUpToDate(Gradient& gradient) {
   gradient.settle();
   if (!gradient.rowContributions().empty()) gradient.sum();

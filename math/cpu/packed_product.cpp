@@ -55,19 +55,6 @@ int64_t evenPiece(int64_t length, int64_t most, int64_t multiple) {
   return piecesOf(piecesOf(length, piecesOf(length, most)), multiple) * multiple;
 }
 
-/// Strip i of the left side starts `i * stride` after the first.
-void multiplyStrips(const SmallProduct& block, int64_t stride) {
-  const int64_t height = rowsTogether();
-  SmallProduct strip = block;
-  for (int64_t rest = block.rows; rest > 0; rest -= height) {
-    strip.rows = std::min(height, rest);
-    strip.nextLeft = rest > height && block.leftDepthStride == 1 ? strip.left + stride : nullptr;
-    multiplySmall(strip);
-    strip.left += stride;
-    strip.result += height * block.resultStride;
-  }
-}
-
 void multiplyInBlocks(const Product& whole) {
   thread_local const Tensor ownPanels = Tensor::empty(cpu(), {(kDepthBlock + 1) * kColumnBlock});
   thread_local const Tensor ownStrips = Tensor::empty(cpu(), {kDepthBlock * kRowBlock});

@@ -258,6 +258,18 @@ void multiplySmall(const SmallProduct& first, const Repeats& repeats) {
 
 void multiplySmall(const SmallProduct& product) { multiplySmall(product, {1, 0, 0, 0}); }
 
+void multiplyStrips(const SmallProduct& whole, int64_t stride) {
+  const int64_t height = rowsTogether();
+  SmallProduct strip = whole;
+  for (int64_t rest = whole.rows; rest > 0; rest -= height) {
+    strip.rows = std::min(height, rest);
+    strip.nextLeft = rest > height && whole.leftDepthStride == 1 ? strip.left + stride : nullptr;
+    multiplySmall(strip);
+    strip.left += stride;
+    strip.result += height * whole.resultStride;
+  }
+}
+
 int vectorLanes() { return HWY_DYNAMIC_DISPATCH(vectorLanes)(); }
 
 int rowsTogether() { return HWY_DYNAMIC_DISPATCH(rowsTogether)(); }

@@ -63,4 +63,7 @@ void packPanels(const float* matrix, int64_t depth, int64_t cols, int64_t depthS
 void packStrips(const float* matrix, int64_t depth, int64_t rows, int64_t depthStride,
                 float* strips);
 
+/// The product a strip of its left side at a time. Each starts `stride` after the one before.
+void multiplyStrips(const SmallProduct& whole, int64_t stride);
+
 }  // namespace paddle
