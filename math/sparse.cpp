@@ -2,8 +2,11 @@
 
 #include <glog/logging.h>
 
+#include "math/cpu/threads.h"
 #include "math/kernels/sparse.h"
+#include "math/lanes.h"
 #include "math/launch.h"
+#include "math/primitives.h"
 #include "math/table_rows.h"
 
 namespace paddle {
@@ -22,6 +25,26 @@ int64_t workPerRow(const SparseRows& matrix, int64_t cols) {
   return 4 * cols * (1 + matrix.columns.size() / std::max<int64_t>(1, matrix.rows()));
 }
 
+/// As many as will update the rows of `right`; but 1 where their partial sums would outweigh the
+/// entries.
+int sharesOfColumns(const SparseRows& left, int64_t cols) {
+  const int64_t entries = left.columns.size();
+  if (&left.device() != &cpu() || std::max(left.width, entries) > kMostTableRows) return 1;
+  const int shares = threadsFor(workOnRows(entries, cols));
+  return shares * left.rows() * cols <= entries ? shares : 1;
+}
+
+/// Each thread reads only the rows that it will update, so none moves between the cores' caches.
+void multiplyInShares(const SparseRows& left, const Tensor& right, const Target& product,
+                      int shares) {
+  std::vector<Tensor> sums(shares);
+  runLanes(shares, [&](int share) {
+    if (share > 0) sums[share] = Tensor::empty(cpu(), product.tensor.shape());
+    multiplySparse(shareOf(left, {share, shares}), right, share > 0 ? sums[share] : product);
+  });
+  for (int share = 1; share < shares; ++share) copy(sums[share], addTo(product.tensor));
+}
+
 }  // namespace
 
 Tensor toDense(const SparseRows& matrix) {
@@ -36,6 +59,9 @@ void multiplySparse(const SparseRows& left, const Tensor& right, const Target& p
   const Tensor& result = product.tensor;
   CHECK(right.rows() == left.width && result.rows() == left.rows() &&
         result.cols() == right.cols());
+  if (const int shares = sharesOfColumns(left, right.cols()); shares > 1) {
+    return multiplyInShares(left, right, product, shares);
+  }
   Device& device = left.device();
   launch(device, left.rows(), workPerRow(left, right.cols()),
          MultiplySparse{viewOf(left), rowsOf(right, device), rowsOf(result, device),

@@ -13,23 +13,49 @@
 namespace paddle {
 namespace {
 
-constexpr int64_t kMostTableRows = std::numeric_limits<uint32_t>::max();
+/// Picks the ids or columns that are in the share. `offsets` gets those of the picks.
+int64_t pickFrom(const RowContribution& contribution, RowShare share, uint32_t* rows,
+                 uint32_t* positions, std::vector<int64_t>& offsets) {
+  const auto& [values, ids, pattern] = contribution;
+  const Tensor all = packed((pattern ? pattern.columns : ids).to(cpu()));
+  const int64_t whole[] = {0, all.size()};
+  const std::span<const int64_t> sequences = pattern ? pattern.entries.offsets() : whole;
+  offsets.resize(sequences.size());
+  return pickShare(cpu().data<int64_t>(all), sequences, share, {rows, positions, offsets.data()});
+}
 
-/// `positions` are among the contribution's ids or entries, and rise.
-void listTerms(const RowContribution& onHost, std::span<const uint32_t> positions,
-               const uint32_t* places, RowTerm* terms) {
-  CHECK_LE(onHost.values.rows(), std::numeric_limits<int32_t>::max());
-  if (!onHost.pattern) {
-    for (const uint32_t position : positions) *terms++ = {*places++, int32_t(position), 1};
-    return;
+/// The picked entries of a matrix, in other `columns`, on the CPU.
+SparseRows pickedEntries(const SparseRows& matrix, const std::vector<int64_t>& offsets,
+                         const uint32_t* positions, const uint32_t* columns, int64_t width) {
+  const int64_t count = offsets.back();
+  SparseRows picked{Ragged(offsets), Tensor::empty(cpu(), {count}, DType::Int64), {}, width};
+  auto* const widened = cpu().data<int64_t>(picked.columns);
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) widened[i] = columns[i];
+  if (matrix.values) {
+    const Tensor all = matrix.values.to(cpu());
+    const std::span values = all.host<const float>();
+    picked.values = Tensor::empty(cpu(), {count, 1});
+    std::transform(positions, positions + count, cpu().data<float>(picked.values),
+                   [&](uint32_t position) { return values[position]; });
   }
-  const int64_t* ends = onHost.pattern.entries.offsets().data() + 1;
-  const auto* weights = cpu().data<float>(onHost.pattern.values);
-  int32_t source = 0;
-  for (const uint32_t entry : positions) {
-    while (entry >= ends[source]) ++source;
-    *terms++ = {*places++, source, weights == nullptr ? 1 : weights[entry]};
-  }
+  return picked;
+}
+
+/// Adds row positions[i] of `values` to row places[i] of `sums`.
+void addPickedRows(const Tensor& values, std::span<const uint32_t> positions,
+                   const uint32_t* places, const Tensor& sums) {
+  CHECK_LE(values.rows(), std::numeric_limits<int32_t>::max());
+  Device& device = values.device();
+  const int64_t count = std::ssize(positions);
+  const Tensor listed =
+      Tensor::empty(cpu(), {count, sizeof(RowTerm) / sizeof(int64_t)}, DType::Int64);
+  auto* term = cpu().data<RowTerm>(listed);
+  for (const uint32_t position : positions) *term++ = {*places++, int32_t(position), 1};
+  const Tensor terms = listed.to(device);
+  launch(device, (sums.cols() + kColumnsTogether - 1) / kColumnsTogether, kColumnsTogether * count,
+         AddRowTerms{rowsOf(values, device), rowsOf(sums, device), device.data<RowTerm>(terms),
+                     count});
 }
 
 /// Lists the contribution's terms from `list.first` on, and returns how many they are.
@@ -87,43 +113,53 @@ int64_t entryCount(std::span<const RowContribution> contributions) {
   return count;
 }
 
+int64_t workOnRows(int64_t entries, int64_t width) {
+  constexpr int64_t kWorkToFindRow = 32;
+  return entries * (kWorkToFindRow + 4 * width);
+}
+
+SparseRows shareOf(const SparseRows& matrix, RowShare share) {
+  CHECK_LE(std::max(matrix.width, matrix.columns.size()), kMostTableRows);
+  const Tensor scratch = Tensor::empty(cpu(), {2, matrix.columns.size() + Picks::kRoomAfter});
+  auto* const picked = static_cast<uint32_t*>(scratch.address());
+  uint32_t* const positions = picked + scratch.cols();
+  std::vector<int64_t> offsets;
+  pickFrom({.pattern = matrix}, share, picked, positions, offsets);
+  return pickedEntries(matrix, offsets, positions, picked, matrix.width);
+}
+
 RowSums sumRows(std::span<const RowContribution> contributions, RowShare share) {
   Device& device = contributions.front().values.device();
   const int64_t width = contributions.front().values.cols();
   const int64_t entries = entryCount(contributions);
   CHECK_LE(entries, kMostTableRows);
-  const Tensor scratch = Tensor::empty(cpu(), {3, entries + kRoomAfterPicks});
+  const Tensor scratch = Tensor::empty(cpu(), {3, entries + Picks::kRoomAfter});
   auto* const picked = static_cast<uint32_t*>(scratch.address());
   uint32_t* const positions = picked + scratch.cols();
   uint32_t* const places = positions + scratch.cols();
-  std::vector<RowContribution> onHost;
-  std::vector<int64_t> starts = {0};
-  for (const auto& [values, ids, pattern] : contributions) {
-    onHost.push_back({values, {}, pattern ? pattern.to(cpu()) : pattern});
-    const Tensor all = packed(pattern ? onHost.back().pattern.columns : ids.to(cpu()));
-    const int64_t start = starts.back();
-    starts.push_back(
-        start + pickShare(all.host<const int64_t>(), share, picked + start, positions + start));
+  std::vector<std::vector<int64_t>> offsets(contributions.size());
+  std::vector<int64_t> starts(contributions.size() + 1);
+  for (size_t i = 0; i < contributions.size(); ++i) {
+    starts[i + 1] = starts[i] + pickFrom(contributions[i], share, picked + starts[i],
+                                         positions + starts[i], offsets[i]);
   }
   const int64_t total = starts.back();
   const Tensor distinct = Tensor::empty(cpu(), {total}, DType::Int64);
   const int64_t rowCount =
       numberRows({picked, picked + total}, cpu().data<int64_t>(distinct), places);
-  const Tensor listed =
-      Tensor::empty(cpu(), {total, sizeof(RowTerm) / sizeof(int64_t)}, DType::Int64);
-  for (size_t i = 0; i < contributions.size(); ++i) {
-    listTerms(onHost[i], {positions + starts[i], positions + starts[i + 1]}, places + starts[i],
-              cpu().data<RowTerm>(listed) + starts[i]);
-  }
 
   const Tensor rows = distinct.rowRange(0, rowCount).to(device);
-  const Tensor terms = listed.to(device);
-  const Tensor sums = Tensor::zeros(device, {rows.rows(), width});
+  const Tensor sums = Tensor::zeros(device, {rowCount, width});
   for (size_t i = 0; i < contributions.size(); ++i) {
-    const int64_t count = starts[i + 1] - starts[i];
-    launch(device, (width + kColumnsTogether - 1) / kColumnsTogether, kColumnsTogether * count,
-           AddRowTerms{rowsOf(contributions[i].values, device), rowsOf(sums, device),
-                       device.data<RowTerm>(terms) + starts[i], count});
+    const auto& [values, ids, pattern] = contributions[i];
+    const std::span own(positions + starts[i], positions + starts[i + 1]);
+    if (pattern) {
+      const SparseRows renumbered =
+          pickedEntries(pattern, offsets[i], own.data(), places + starts[i], rowCount);
+      addTransposedProduct(renumbered.to(device), values, sums);
+    } else {
+      addPickedRows(values, own, places + starts[i], sums);
+    }
   }
   return {rows, sums};
 }
@@ -144,22 +180,5 @@ void addBySorting(const RowContribution& contribution, const Tensor& table) {
 RowSums inspectGradient(Gradient& gradient) { return sumOf(gradient, sumRows); }
 
 RowSums gradientForUpdate(Gradient& gradient) { return sumOf(gradient, sumRowsForUpdate); }
-
-void takeOutRows(const Tensor& table, const Tensor& rows, const Tensor& result) {
-  CHECK(rows.isContiguous() && result.rows() == rows.rows() && result.cols() == table.cols());
-  Device& device = table.device();
-  launch(device, rows.rows(), 4 * table.cols(),
-         TakeOutRows{{rowsOf(table, device), rowsOf(result, device), device.data<int64_t>(rows)}});
-}
-
-Tensor renewStamps(const Tensor& stamps, const Tensor& rows, uint32_t now) {
-  CHECK(stamps.cols() == 1 && rows.isContiguous());
-  Device& device = stamps.device();
-  Tensor ages = Tensor::empty(device, {rows.rows(), 1});
-  launch(device, rows.rows(), 8,
-         RenewStamps{rowsOf(stamps, device), device.data<int64_t>(rows), device.data<float>(ages),
-                     now});
-  return ages;
-}
 
 }  // namespace paddle

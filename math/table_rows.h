@@ -2,11 +2,14 @@
 
 // Primitives for updating a few rows of a table.
 
+#include <limits>
 #include <span>
 
 #include "math/gradient.h"
 
 namespace paddle {
+
+constexpr int64_t kMostTableRows = std::numeric_limits<uint32_t>::max();
 
 /// One of several sets into which a table's rows fall, by their numbers alone.
 struct RowShare {
@@ -22,6 +25,12 @@ struct RowSums {
 
 /// How many ids and sparse entries there are in all.
 int64_t entryCount(std::span<const RowContribution> contributions);
+
+/// What it costs to update the rows of so many entries, for `threadsFor`.
+int64_t workOnRows(int64_t entries, int64_t width);
+
+/// The entries whose columns are in the share, of a matrix on the CPU.
+SparseRows shareOf(const SparseRows& matrix, RowShare share);
 
 /// Adds up what one or more contributions give to each row of the share. The terms are added in
 /// their own order, so a sum has the same bits however the rows are shared out.
@@ -42,6 +51,16 @@ RowSums gradientForUpdate(Gradient& gradient);
 
 /// As `takeRows`, for rows that this thread is about to put back changed.
 void takeOutRows(const Tensor& table, const Tensor& rows, const Tensor& result);
+
+/// A field of a table, and room for some of its rows.
+struct FieldTile {
+  const Tensor& field;
+  const Tensor& tile;
+};
+
+/// As `takeOutRows` and `putRows` for each field, but with fewer visits to each row.
+void takeOutRows(std::span<const FieldTile> fields, const Tensor& rows);
+void putBackRows(std::span<const FieldTile> fields, const Tensor& rows);
 
 /// `stamps` is a column that holds the bits of 32-bit times. Sets those of the listed rows to
 /// `now`, and returns how old each was, as a column of floats.

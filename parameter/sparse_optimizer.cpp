@@ -41,8 +41,7 @@ void SparseOptimizer::update(const Progress& progress) {
 }
 
 int64_t SparseOptimizer::waitingWork() const {
-  constexpr int64_t kWorkToFindRow = 32;
-  return entryCount(waiting_) * (kWorkToFindRow + 4 * parameter_->value().cols());
+  return workOnRows(entryCount(waiting_), parameter_->value().cols());
 }
 
 /// A table with more than one thread's part of the work is split by rows. No two jobs have a row in

@@ -161,6 +161,8 @@ void UpdateFormula::runOnRows(const NamedTensors& tensors, const Tensor& rows,
 /// `operands` brings the scalars, and the memory of the tile before, which was no smaller.
 void UpdateFormula::runTile(const NamedTensors& tensors, const Tensor& rows, const Tensor& gradient,
                             const Tick& tick, std::vector<Operand>& operands) const {
+  std::vector<FieldTile> read;
+  std::vector<FieldTile> written;
   for (size_t i = 0; i < operands.size(); ++i) {
     const auto& input = parts_.inputs_[i];
     if (input.kind == Kind::Gradient && gradient) operands[i] = gradient;
@@ -174,13 +176,12 @@ void UpdateFormula::runTile(const NamedTensors& tensors, const Tensor& rows, con
     operands[i] = {before ? before.rowRange(0, rows.rows())
                           : Tensor::empty(stored.device(), {rows.rows(), stored.cols()}),
                    input.kind == Kind::Elements ? Spread::Element : Spread::Row};
-    if (formula_.reads(static_cast<int>(i))) takeOutRows(stored, rows, operands[i].tensor);
+    if (formula_.reads(static_cast<int>(i))) read.push_back({stored, operands[i].tensor});
+    if (input.isWritten) written.push_back({stored, operands[i].tensor});
   }
+  takeOutRows(read, rows);
   evaluate(operands);
-  for (size_t i = 0; i < operands.size(); ++i) {
-    const auto& input = parts_.inputs_[i];
-    if (input.isWritten) putRows(operands[i].tensor, rows, tensors.at(input.name));
-  }
+  putBackRows(written, rows);
 }
 
 }  // namespace paddle

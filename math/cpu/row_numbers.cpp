@@ -3,6 +3,7 @@
 #include <glog/logging.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <ranges>
 #include <vector>
@@ -21,40 +22,70 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-int64_t pickShare(std::span<const int64_t> ids, RowShare share, uint32_t* rows,
-                  uint32_t* positions) {
-  constexpr hn::ScalableTag<uint64_t> kWide;
-  constexpr hn::Rebind<uint32_t, decltype(kWide)> kNarrow;
-  constexpr int64_t kLanes = hn::MaxLanes(kWide);
+constexpr hn::CappedTag<uint32_t, Picks::kRoomAfter> kWords;
+constexpr int64_t kLanes = hn::MaxLanes(kWords);
+using Words = hn::Vec<decltype(kWords)>;
+
+/// For each mask, its lanes that are set. Highway's `Compress` has such a table too, but GCC copies
+/// that one to the stack at every call.
+constexpr auto kLanesOfMask = [] {
+  std::array<std::array<uint8_t, 8>, 256> table{};
+  for (int mask = 0; mask < 256; ++mask) {
+    for (int lane = 0, count = 0; lane < 8; ++lane) {
+      if ((mask >> lane & 1) != 0) table[mask][count++] = lane;
+    }
+  }
+  return table;
+}();
+
+HWY_INLINE Words all(uint32_t value) { return hn::Set(kWords, value); }
+
+/// Neighbours stay together, so that two threads seldom write to one cache line.
+HWY_INLINE Words ownersOf(Words rows, int shares) {
+  const Words hash = hn::ShiftRight<16>(hn::Mul(hn::ShiftRight<4>(rows), all(0x85EBCA6B)));
+  return hn::ShiftRight<16>(hn::Mul(hash, all(shares)));
+}
+
+int64_t pickShare(const int64_t* ids, std::span<const int64_t> offsets, RowShare share,
+                  const Picks& picks) {
   constexpr int64_t kIdsAhead = 512;  // most of them are in another core's cache
-  const auto all = [&](uint32_t value) HWY_ATTR { return hn::Set(kNarrow, value); };
-  auto bits = hn::Zero(kWide);
+  const auto [rows, positions, pickedOffsets] = picks;
+  const int64_t count = offsets.back();
+  Words excess = all(0);
   int64_t picked = 0;
-  const auto pick = [&](const int64_t* some, int64_t first) HWY_ATTR {
-    const auto wide = hn::LoadU(kWide, reinterpret_cast<const uint64_t*>(some));
-    bits = hn::Or(bits, hn::Add(wide, hn::Set(kWide, 1)));
-    const auto row = hn::TruncateTo(kNarrow, wide);
-    // Neighbours stay together, so that two threads seldom write to one cache line.
-    const auto hash = hn::ShiftRight<16>(hn::Mul(hn::ShiftRight<4>(row), all(0x85EBCA6B)));
-    const auto owner = hn::ShiftRight<16>(hn::Mul(hash, all(share.count)));
-    const auto isOwn = hn::AndNot(hn::Eq(row, all(~0U)), hn::Eq(owner, all(share.index)));
-    hn::StoreU(hn::Compress(row, isOwn), kNarrow, rows + picked);
-    hn::StoreU(hn::Compress(hn::Add(hn::Iota(kNarrow, 0), all(first)), isOwn), kNarrow,
-               positions + picked);
-    picked += static_cast<int64_t>(hn::CountTrue(kNarrow, isOwn));
+  const auto pick = [&](const int64_t* some, int64_t first, int64_t end) HWY_ATTR {
+    Words row;
+    Words upper;
+    hn::LoadInterleaved2(kWords, reinterpret_cast<const uint32_t*>(some), row, upper);
+    const auto isNone = hn::Eq(row, all(~0U));
+    excess = hn::Or(excess, hn::Xor(upper, hn::VecFromMask(kWords, isNone)));
+    uint8_t isOwn[8];
+    hn::StoreMaskBits(
+        kWords, hn::AndNot(isNone, hn::Eq(ownersOf(row, share.count), all(share.index))), isOwn);
+    const unsigned mask = isOwn[0] & ((1U << std::min(kLanes, end - first)) - 1);
+    const Words lanes = hn::PromoteTo(
+        kWords, hn::LoadU(hn::Rebind<uint8_t, decltype(kWords)>(), kLanesOfMask[mask].data()));
+    hn::StoreU(hn::TableLookupLanes(row, hn::IndicesFromVec(kWords, lanes)), kWords, rows + picked);
+    hn::StoreU(hn::Add(lanes, all(first)), kWords, positions + picked);
+    picked += std::popcount(mask);
   };
 
-  const int64_t count = std::ssize(ids);
-  int64_t first = 0;
-  for (; first + kLanes <= count; first += kLanes) {
-    __builtin_prefetch(&ids[std::min(first + kIdsAhead, count - 1)]);
-    pick(&ids[first], first);
+  pickedOffsets[0] = 0;
+  for (size_t i = 1; i < offsets.size(); ++i) {
+    const int64_t end = offsets[i];
+    int64_t first = offsets[i - 1];
+    for (const int64_t stop = std::min(end, count - kLanes + 1); first < stop; first += kLanes) {
+      __builtin_prefetch(ids + std::min(first + kIdsAhead, count - 1));
+      pick(ids + first, first, end);
+    }
+    if (first < end) {
+      int64_t last[kLanes] = {};
+      std::copy(ids + first, ids + end, last);
+      pick(last, first, end);
+    }
+    pickedOffsets[i] = picked;
   }
-  int64_t rest[kLanes];
-  std::ranges::fill(rest, -1);
-  std::ranges::copy(ids.subspan(first), rest);
-  pick(rest, first);
-  CHECK(hn::AllTrue(kWide, hn::Eq(hn::ShiftRight<32>(bits), hn::Zero(kWide))));
+  CHECK(hn::AllTrue(kWords, hn::Eq(excess, all(0))));
   return picked;
 }
 
@@ -95,9 +126,9 @@ size_t findFirsts(const uint32_t* rows, const Positions& positions, uint32_t mul
 
 HWY_EXPORT(pickShare);
 
-int64_t pickShare(std::span<const int64_t> ids, RowShare share, uint32_t* rows,
-                  uint32_t* positions) {
-  return HWY_DYNAMIC_DISPATCH(pickShare)(ids, share, rows, positions);
+int64_t pickShare(const int64_t* ids, std::span<const int64_t> offsets, RowShare share,
+                  const Picks& picks) {
+  return HWY_DYNAMIC_DISPATCH(pickShare)(ids, offsets, share, picks);
 }
 
 int64_t numberRows(std::span<const uint32_t> rows, int64_t* distinct, uint32_t* places) {

@@ -10,13 +10,20 @@
 
 namespace paddle {
 
-/// Room that `pickShare` needs past the ends of its results.
-constexpr int64_t kRoomAfterPicks = 16;
+/// The ids that are in one share.
+struct Picks {
+  /// Room that `pickShare` needs past the ends of `rows` and `positions`.
+  static constexpr int64_t kRoomAfter = 8;
 
-/// Copies the ids that are in the share, and where each stood, and returns how many they are.
-/// -1 is in no share, and the others are below 2^32 - 1.
-int64_t pickShare(std::span<const int64_t> ids, RowShare share, uint32_t* rows,
-                  uint32_t* positions);
+  uint32_t* rows;
+  uint32_t* positions;  ///< where each stood
+  int64_t* offsets;     ///< as those of the ids, for the picks
+};
+
+/// `offsets` cut the ids into sequences, as in a `Ragged`. -1 is in no share, and the other ids are
+/// below 2^32 - 1. Returns how many it has picked.
+int64_t pickShare(const int64_t* ids, std::span<const int64_t> offsets, RowShare share,
+                  const Picks& picks);
 
 /// Lists the distinct rows in the order in which they first come, gives each of `rows` its place in
 /// that list, and returns the list's length. Both results have room for as many as `rows`.

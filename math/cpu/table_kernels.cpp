@@ -25,8 +25,9 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr int kLanes = hn::MaxLanes(hn::ScalableTag<float>());
-/// About as many cache misses as a core can wait for at once.
-constexpr int64_t kRowsAhead = 24;
+
+/// Enough to cover a wait for memory. Narrow rows pass more quickly.
+constexpr int64_t rowsAhead(int64_t width) { return width < 8 ? 64 : 24; }
 
 template <int64_t kWidth>
 using Fixed = std::integral_constant<int64_t, kWidth>;
@@ -36,6 +37,7 @@ template <class Run>
 HWY_INLINE void withWidth(int64_t width, const Run& run) {
   if (width == 1) return run(Fixed<1>());
   if (width == 2) return run(Fixed<2>());
+  if (width == 4) return run(Fixed<4>());
   if (width == 8) return run(Fixed<8>());
   if (width == 16) return run(Fixed<16>());
   run(width);
@@ -93,7 +95,7 @@ void gatherRows(const GatherRows& kernel, int64_t begin, int64_t end) {
     const auto [table, result, ids, adds] = kernel;
     int64_t asked = begin;
     for (int64_t row = begin; row < end; ++row) {
-      for (; asked < std::min(row + kRowsAhead, end); ++asked) {
+      for (; asked < std::min(row + rowsAhead(width), end); ++asked) {
         prefetchRow(table[std::max<int64_t>(*ids[asked], 0)], width);
       }
       const int64_t id = *ids[row];
@@ -108,23 +110,65 @@ void gatherRows(const GatherRows& kernel, int64_t begin, int64_t end) {
   });
 }
 
-void takeOutRows(const TakeOutRows& kernel, int64_t begin, int64_t end) {
-  withWidth(kernel.source.cols, [&](auto width) HWY_ATTR {
-    const auto [table, result, rows] = static_cast<const TakeRows<float>&>(kernel);
-    const auto ask = [&](int64_t row) HWY_ATTR { prefetchRow<true>(table[rows[row]], width); };
-    for (int64_t row = begin; row < std::min(begin + kRowsAhead, end); ++row) ask(row);
+template <class... Moves>
+HWY_INLINE void takeOutFields(int64_t begin, int64_t end, const TakeOutRows first,
+                              const Moves... more) {
+  withWidth(first.source.cols, [=](auto width) HWY_ATTR {
+    const int64_t* const rows = first.rows;
+    const int64_t ahead = rowsAhead(width);
+    const auto ask = [&](int64_t row) HWY_ATTR {
+      prefetchRow<true>(first.source[rows[row]], width);
+      (prefetchRow<true>(more.source[rows[row]], width), ...);
+    };
+    for (int64_t row = begin; row < std::min(begin + ahead, end); ++row) ask(row);
     for (int64_t row = begin; row < end; ++row) {
-      ask(std::min(row + kRowsAhead, end - 1));
-      copyRow(table[rows[row]], result[row], width);
+      ask(std::min(row + ahead, end - 1));
+      const int64_t id = rows[row];
+      copyRow(first.source[id], first.result[row], width);
+      (copyRow(more.source[id], more.result[row], width), ...);
     }
   });
 }
 
+void takeOutRows(const TakeOutRows& kernel, int64_t begin, int64_t end) {
+  takeOutFields(begin, end, kernel);
+}
+
+void takeOutTwo(const MoveTwoFields<TakeOutRows>& kernel, int64_t begin, int64_t end) {
+  takeOutFields(begin, end, kernel.first, kernel.second);
+}
+
 /// These rows have usually just been read.
+template <class... Moves>
+HWY_INLINE void putFields(int64_t begin, int64_t end, const PutRows<float> first,
+                          const Moves... more) {
+  withWidth(first.values.cols, [=](auto width) HWY_ATTR {
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t id = first.rows[row];
+      copyRow(first.values[row], first.destination[id], width);
+      (copyRow(more.values[row], more.destination[id], width), ...);
+    }
+  });
+}
+
 void putRows(const PutRows<float>& kernel, int64_t begin, int64_t end) {
-  withWidth(kernel.values.cols, [&](auto width) HWY_ATTR {
-    const auto [values, destination, rows] = kernel;
-    for (int64_t row = begin; row < end; ++row) copyRow(values[row], destination[rows[row]], width);
+  putFields(begin, end, kernel);
+}
+
+void putTwo(const MoveTwoFields<PutRows<float>>& kernel, int64_t begin, int64_t end) {
+  putFields(begin, end, kernel.first, kernel.second);
+}
+
+void addTransposedProduct(const AddTransposedProduct& kernel, int64_t firstBand, int64_t endBand) {
+  const int64_t col = firstBand * kColumnsTogether;
+  withWidth(std::min(endBand * kColumnsTogether, kernel.sums.cols) - col, [&](auto width) HWY_ATTR {
+    const auto [left, right, sums, rows] = kernel;
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t entry = left.offsets[row], stop = left.offsets[row + 1]; entry < stop; ++entry) {
+        addRow(left.values == nullptr ? 1 : left.values[entry], right[row] + col,
+               sums[left.columns[entry]] + col, width);
+      }
+    }
   });
 }
 
@@ -133,8 +177,8 @@ void addRowTerms(const AddRowTerms& kernel, int64_t firstBand, int64_t endBand) 
   withWidth(std::min(endBand * kColumnsTogether, kernel.sums.cols) - col, [&](auto width) HWY_ATTR {
     const auto [values, sums, terms, count] = kernel;
     for (int64_t i = 0; i < count; ++i) {
-      if (2 * width >= kFloatsPerLine && i + kRowsAhead < count) {
-        prefetchRow(values[terms[i + kRowsAhead].source] + col, width);
+      if (2 * width >= kFloatsPerLine && i + rowsAhead(width) < count) {
+        prefetchRow(values[terms[i + rowsAhead(width)].source] + col, width);
       }
       addRow(terms[i].weight, values[terms[i].source] + col, sums[terms[i].row] + col, width);
     }
@@ -144,12 +188,13 @@ void addRowTerms(const AddRowTerms& kernel, int64_t firstBand, int64_t endBand) 
 void multiplySparse(const MultiplySparse& kernel, int64_t begin, int64_t end) {
   withWidth(kernel.right.cols, [&](auto width) HWY_ATTR {
     const auto [left, right, product, adds] = kernel;
+    const int64_t ahead = 2 * rowsAhead(width);
     const int64_t lastEntry = left.offsets[end] - 1;
     for (int64_t row = begin; row < end; ++row) {
       const auto forEachEntry = [&](const auto& add) HWY_ATTR {
         for (int64_t entry = left.offsets[row], stop = left.offsets[row + 1]; entry < stop;
              ++entry) {
-          prefetchRow(right[left.columns[std::min(entry + 2 * kRowsAhead, lastEntry)]], width);
+          prefetchRow(right[left.columns[std::min(entry + ahead, lastEntry)]], width);
           add(left.values == nullptr ? 1 : left.values[entry], right[left.columns[entry]]);
         }
       };
@@ -186,7 +231,10 @@ namespace {
 
 PADDLE_TUNE(GatherRows, gatherRows);
 PADDLE_TUNE(TakeOutRows, takeOutRows);
+PADDLE_TUNE(MoveTwoFields<TakeOutRows>, takeOutTwo);
 PADDLE_TUNE(PutRows<float>, putRows);
+PADDLE_TUNE(MoveTwoFields<PutRows<float>>, putTwo);
+PADDLE_TUNE(AddTransposedProduct, addTransposedProduct);
 PADDLE_TUNE(AddRowTerms, addRowTerms);
 PADDLE_TUNE(MultiplySparse, multiplySparse);
 

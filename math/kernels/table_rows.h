@@ -33,6 +33,18 @@ struct AddRowTerms {
 
 struct TakeOutRows : TakeRows<float> {};
 
+/// Two moves of the same rows and width.
+template <class Move>
+struct MoveTwoFields {
+  Move first, second;
+
+  PADDLE_HOST_DEVICE int64_t parts() const { return first.parts(); }
+  PADDLE_HOST_DEVICE void operator()(int64_t row, int64_t j) const {
+    first(row, j);
+    second(row, j);
+  }
+};
+
 /// Each call handles one row.
 struct RenewStamps {
   FloatRows stamps;

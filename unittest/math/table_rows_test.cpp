@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "math/cpu/threads.h"
 #include "math/primitives.h"
 #include "math/row_moves.h"
 #include "unittest/devices.h"
@@ -46,6 +47,8 @@ std::vector<Tensor> resultsOn(Device& device, int64_t width) {
       multiplySparse(left, table, {results.emplace_back(gappedOn(device, 4, width, 7)), write});
     }
   }
+  addTransposedProduct(patternOn(device), gappedOn(device, 4, width, 9),
+                       results.emplace_back(gappedOn(device, kTableRows, width, 10)));
   const auto [rows, sums] = sumRows(contributionsOn(device, width));
   putRows(sums, rows, results.emplace_back(table));
   const RowSums listed = sumRowsForUpdate(contributionsOn(device, width));
@@ -54,7 +57,7 @@ std::vector<Tensor> resultsOn(Device& device, int64_t width) {
 }
 
 TEST(TableRows, TunedKernelsAgreeWithThePlainOnes) {
-  for (const int64_t width : {1, 2, 3, 8, 16, 31, 150}) {
+  for (const int64_t width : {1, 2, 3, 4, 8, 16, 31, 150}) {
     const std::vector<Tensor> want = resultsOn(isolatedDevice(), width);
     const auto check = [&](Device& device) {
       const std::vector<Tensor> got = resultsOn(device, width);
@@ -64,6 +67,61 @@ TEST(TableRows, TunedKernelsAgreeWithThePlainOnes) {
     forEachInstructionSet([&] { check(cpu()); });
     check(gpuUnderTest());
   }
+}
+
+TEST(TableRows, FieldsMoveTogetherAsTheyDoAlone) {
+  const auto check = [](Device& device) {
+    for (const int64_t width : {1, 2, 5, 16}) {
+      const Tensor rows = rowNumbersOn(device, {7, 199, 0, 31});
+      std::vector<Tensor> fields;
+      std::vector<Tensor> tiles;
+      for (const int64_t own : {width, width, int64_t{3}, width}) {
+        fields.push_back(gappedOn(device, kTableRows, own, fields.size()));
+        tiles.push_back(Tensor::zeros(device, {rows.rows(), own}));
+      }
+      std::vector<FieldTile> all;
+      all.reserve(fields.size());
+      for (size_t i = 0; i < fields.size(); ++i) all.push_back({fields[i], tiles[i]});
+      takeOutRows(all, rows);
+      std::vector<Tensor> want;
+      for (const auto& [field, tile] : all) {
+        EXPECT_TRUE(allClose(tile, takeRows(field, rows), 0)) << width;
+        tile.copyFrom(randomTensor(tile.shape(), 20 + want.size()));
+        putRows(tile, rows, want.emplace_back(field.clone()));
+      }
+      putBackRows(all, rows);
+      for (size_t i = 0; i < want.size(); ++i)
+        EXPECT_TRUE(allClose(fields[i], want[i], 0)) << width;
+    }
+  };
+  forEachInstructionSet([&] { check(cpu()); });
+  check(gpuUnderTest());
+}
+
+TEST(TableRows, ThreadsThatShareOutTheColumnsGiveTheWholeProduct) {
+  Draws draws(1);
+  std::vector<int64_t> offsets = {0};
+  std::vector<int64_t> columns;
+  while (offsets.size() <= 300) {
+    offsets.push_back(offsets.back() + draws.among({0, 1, 8, 41, 70}));
+    while (std::ssize(columns) < offsets.back()) columns.push_back(draws.between(0, 4999));
+  }
+  const SparseRows valued{Ragged(offsets), Tensor::of(columns),
+                          randomTensor({std::ssize(columns), 1}, 2), 5000};
+  const int threadsBefore = threadCount();
+  setThreadCount(3);
+  for (const SparseRows& left : {valued, valued.with({})}) {
+    for (const Write write : {Write::Assign, Write::Add}) {
+      const auto productOn = [&](Device& device) {
+        Tensor product = gappedOn(device, left.rows(), 2, 3);
+        multiplySparse(left.to(device), gappedOn(device, left.width, 2, 4), {product, write});
+        return product;
+      };
+      const Tensor want = productOn(isolatedDevice());
+      forEachInstructionSet([&] { EXPECT_TRUE(allClose(productOn(cpu()), want)); });
+    }
+  }
+  setThreadCount(threadsBefore);
 }
 
 TEST(TableRows, SharesHoldEachRowOnceWithItsWholeSum) {
