@@ -73,7 +73,7 @@ def test_a_gather_warns_that_it_updates_its_whole_weight(project):
     np.save(project.folder / "x.npy", np.arange(8))
     np.save(project.folder / "y.npy", np.arange(8) % 2)
     gather = """name: "row" type: "tensor_gather" tensor { axes: 0 }
-      inputs { input_layer_name: "x" dims: [50, 4] param_attr { sparse_update: true } }
+      inputs { input_layer_name: "x" dims: [50, 4] param_attr { name: "w" sparse_update: true } }
       inputs { input_layer_name: "x" dims: -1 }
     }
     layers { """
