@@ -21,8 +21,9 @@ bool saysTotal(std::string_view cell) {
 
 class TableFormat final : public TextFormat {
  public:
-  size_t wholeRecords(std::string_view lines, bool endsFile) const override {
-    return syntax.wholeRows(lines, endsFile);
+  size_t wholeRecords(std::string_view lines) const override { return syntax.wholeRows(lines); }
+  size_t recordsAtEnd(std::string_view lines) const override {
+    return syntax.wholeRows(lines, /*endsFile=*/true);
   }
 
   void parse(const Lines& lines, BlockWriter& writer) const override {

@@ -15,7 +15,7 @@ struct TableSyntax {
   size_t width = 0;
 
   /// The length of some whole rows that `lines` begins with; 0 if it takes more lines to tell.
-  size_t wholeRows(std::string_view lines, bool endsFile) const;
+  size_t wholeRows(std::string_view lines, bool endsFile = false) const;
 };
 
 struct TableRow {

@@ -29,10 +29,10 @@ class TextFormat {
   virtual ~TextFormat() = default;
 
   /// The length of some whole records that `lines` begins with; 0 if it takes more lines to tell.
-  virtual size_t wholeRecords(std::string_view lines, bool /*endsFile*/) const {
-    return lines.size();
-  }
+  virtual size_t wholeRecords(std::string_view lines) const { return lines.size(); }
   virtual void parse(const Lines& lines, BlockWriter& writer) const = 0;
+  /// As `wholeRecords`, when no more lines follow.
+  virtual size_t recordsAtEnd(std::string_view lines) const { return lines.size(); }
 };
 
 /// Looks at the lines read so far, takes those above the first record, and fills in the layout.

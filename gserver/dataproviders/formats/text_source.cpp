@@ -120,13 +120,13 @@ class TextSource final : public Source {
   /// Returns their length, which is 0 only at the end.
   size_t readRecords() {
     if (input_.lines().size() < kChunkBytes / 2) input_.readMore();
-    for (;; input_.readMore()) {
-      const size_t bytes = format_->wholeRecords(input_.lines(), input_.isAllRead());
-      if (bytes > 0 || input_.isAllRead()) return bytes;
+    for (; !input_.isAllRead(); input_.readMore()) {
+      if (const size_t bytes = format_->wholeRecords(input_.lines()); bytes > 0) return bytes;
       require(input_.lines().size() <= kMostRecordBytes,
               "the record that begins on line {} is longer than the limit of {} MiB",
               input_.lineNumber(), kMostRecordBytes >> 20);
     }
+    return format_->recordsAtEnd(input_.lines());
   }
 
   TextInput input_;

@@ -49,8 +49,7 @@ class Conll final : public TextFormat {
     isUniversal = hasTabs_ && width == kUniversalColumns.size() && isDigit(lines[0][0]);
   }
 
-  size_t wholeRecords(std::string_view lines, bool endsFile) const override {
-    if (endsFile) return lines.size();
+  size_t wholeRecords(std::string_view lines) const override {
     for (size_t end = lines.size(); end > 1;) {
       const size_t begin = lines.rfind('\n', end - 2) + 1;
       if (trimmed(lines.substr(begin, end - begin)).empty()) return end;
