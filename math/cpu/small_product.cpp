@@ -227,6 +227,18 @@ void multiplyPanels(const SmallProduct& product) {
   }
 }
 
+void multiplyWithAnyStrides(const SmallProduct& product) {
+  if (product.leftDepthStride == 1) return multiplyPanels<false>(product);
+  if (product.leftRowStride == 1) return multiplyPanels<true>(product);
+  SmallProduct one = product;
+  one.rows = 1;
+  for (int64_t row = 0; row < product.rows; ++row) {
+    one.left = product.left + row * product.leftRowStride;
+    one.result = product.result + row * product.resultStride;
+    multiplyPanels<true>(one);
+  }
+}
+
 void multiplySmall(const SmallProduct& first, const Repeats& repeats) {
   SmallProduct product = first;
   if (product.panelStride == 0) product.panelStride = kPanel;
@@ -234,7 +246,7 @@ void multiplySmall(const SmallProduct& first, const Repeats& repeats) {
     product.left = first.left + i * repeats.leftStep;
     product.right = first.right + i * repeats.rightStep;
     product.result = first.result + i * repeats.resultStep;
-    product.leftDepthStride == 1 ? multiplyPanels<false>(product) : multiplyPanels<true>(product);
+    multiplyWithAnyStrides(product);
   }
 }
 

@@ -24,7 +24,7 @@ struct SmallProduct {
 
   int64_t rows, depth, cols;
   const float* left;
-  int64_t leftRowStride, leftDepthStride;  ///< one is 1, so the left side can be transposed
+  int64_t leftRowStride, leftDepthStride;  ///< fastest if one of them is 1
   const float* right;                      ///< its rows are read in whole vectors
   int64_t rightStride;
   float* result;

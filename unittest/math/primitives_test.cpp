@@ -129,6 +129,24 @@ TEST(Multiply, PacksAndSplitsLargeMatricesEachWay) {
   setThreadCount(availableCores());
 }
 
+TEST(Multiply, ASmallProductTakesAnyStridesOnTheLeft) {
+  const std::vector<float> left = {1, 0, 2, 0, 0, 3, 0, 4};
+  const int64_t stride = vectorLanes();
+  const std::vector<float> right(2 * stride, 1);
+  std::vector<float> result(2);
+  multiplySmall({.rows = 2,
+                 .depth = 2,
+                 .cols = 1,
+                 .left = left.data(),
+                 .leftRowStride = 5,
+                 .leftDepthStride = 2,
+                 .right = right.data(),
+                 .rightStride = stride,
+                 .result = result.data(),
+                 .resultStride = 1});
+  EXPECT_THAT(result, ElementsAre(3, 7));
+}
+
 TEST(Convolve, IsACrossCorrelationWithZeroPadding) {
   Convolution shape;
   shape.in.count = shape.out.count = 1;
