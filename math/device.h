@@ -61,11 +61,6 @@ class Device {
   virtual void poolBackward(const Pooling& shape, const Tensor& winners,
                             const Tensor& outputGradient, const Tensor& inputGradient) = 0;
 
-  /// By default, one after the other. The tensors may have gaps.
-  virtual void convolveBackward(const Convolution& shape, const Tensor& input,
-                                const Tensor& weights, const Tensor& outputGradient,
-                                const Target& inputGradient, const Target& weightGradient);
-
   /// A GPU only queues the work that it is given, and the host runs ahead. So there `checkIds`
   /// returns at once, and its Error comes from the next wait; the kernels in between do nothing.
   virtual bool isGpu() const { return false; }
@@ -91,6 +86,13 @@ class Device {
 
  protected:
   virtual void* kernelAddress(const Tensor& tensor) const = 0;
+
+  // New virtual functions go last: plug-ins have the places of the others compiled in.
+ public:
+  /// By default, one after the other. The tensors may have gaps.
+  virtual void convolveBackward(const Convolution& shape, const Tensor& input,
+                                const Tensor& weights, const Tensor& outputGradient,
+                                const Target& inputGradient, const Target& weightGradient);
 };
 
 }  // namespace paddle

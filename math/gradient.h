@@ -72,8 +72,8 @@ class Gradient {
   Shape shape_;
   Tensor sum_;
   bool written_ = false;
-  std::optional<TransposedProduct> product_;  // never with `written_`
   std::vector<RowContribution> rows_;
+  std::optional<TransposedProduct> product_;  // never with `written_`
 };
 
 }  // namespace paddle
