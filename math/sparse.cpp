@@ -25,16 +25,18 @@ int64_t workPerRow(const SparseRows& matrix, int64_t cols) {
   return 4 * cols * (1 + matrix.columns.size() / std::max<int64_t>(1, matrix.rows()));
 }
 
-/// As many as will update the rows of `right`; but 1 where their partial sums would outweigh the
-/// entries.
-int sharesOfColumns(const SparseRows& left, int64_t cols) {
+/// A table with gaps has its optimizer's state there, and its update shares out the rows. Doing the
+/// same here keeps them in one core's cache, at the price that each thread scans all the entries
+/// and has sums of its own.
+int sharesOfColumns(const SparseRows& left, const Tensor& right) {
+  constexpr int kMostShares = 4;
   const int64_t entries = left.columns.size();
-  if (&left.device() != &cpu() || std::max(left.width, entries) > kMostTableRows) return 1;
-  const int shares = threadsFor(workOnRows(entries, cols));
-  return shares * left.rows() * cols <= entries ? shares : 1;
+  if (&left.device() != &cpu() || right.isContiguous()) return 1;
+  if (std::max(left.width, entries) > kMostTableRows) return 1;
+  const int shares = threadsFor(workOnRows(entries, right.cols()));
+  return shares <= kMostShares && shares * left.rows() * right.cols() <= entries ? shares : 1;
 }
 
-/// Each thread reads only the rows that it will update, so none moves between the cores' caches.
 void multiplyInShares(const SparseRows& left, const Tensor& right, const Target& product,
                       int shares) {
   std::vector<Tensor> sums(shares);
@@ -59,7 +61,7 @@ void multiplySparse(const SparseRows& left, const Tensor& right, const Target& p
   const Tensor& result = product.tensor;
   CHECK(right.rows() == left.width && result.rows() == left.rows() &&
         result.cols() == right.cols());
-  if (const int shares = sharesOfColumns(left, right.cols()); shares > 1) {
+  if (const int shares = sharesOfColumns(left, right); shares > 1) {
     return multiplyInShares(left, right, product, shares);
   }
   Device& device = left.device();

@@ -32,8 +32,8 @@ int64_t workOnRows(int64_t entries, int64_t width);
 /// The entries whose columns are in the share, of a matrix on the CPU.
 SparseRows shareOf(const SparseRows& matrix, RowShare share);
 
-/// Adds up what one or more contributions give to each row of the share. The terms are added in
-/// their own order, so a sum has the same bits however the rows are shared out.
+/// Adds up what one or more contributions give to each row of the share. On a CPU the terms are
+/// added in their own order, so a sum has the same bits however the rows are shared out.
 RowSums sumRows(std::span<const RowContribution> contributions, RowShare share = {});
 
 /// As `sumRows`, but a GPU does not wait to learn how many rows there are: it lists them in rising
