@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Trains a dense, a convolutional and a recurrent network on emulated CPUs that have no AVX, and
+# Trains dense, convolutional and recurrent networks on emulated CPUs that have no AVX, and
 # fails unless each has the cost that it has on this machine. It needs Debian's qemu-user.
 set -euo pipefail
 root=$(realpath "$(dirname "$0")/..")
@@ -9,11 +9,16 @@ trap 'rm -r "$folder"' EXIT
 cd "$folder"
 /usr/bin/python3 "$root/configs/c_inference/make_data.py"
 
-# The second convolution is large enough for Winograd's method. All layers are smooth: at a kink,
-# rounding could send two runs different ways.
+# `winograd` is large enough for that method. It is smooth, since at a kink rounding sends two runs
+# of so large a network different ways.
 declare -A layers=(
   [dense]='layers { type: "fc" size: 32 active_type: "tanh" }'
   [convolutional]='
+    layers { type: "conv" num_filters: 16 conv { filter_size: 3 stride: 2 padding: 1 } }
+    layers { type: "batch_norm" active_type: "relu" }
+    layers { type: "conv" num_filters: 16 conv { filter_size: 3 padding: 1 } active_type: "relu" }
+    layers { type: "pool" pool { size_x: 2 stride: 2 } }'
+  [winograd]='
     layers { type: "conv" num_filters: 16 conv { filter_size: 3 padding: 1 } }
     layers { type: "batch_norm" active_type: "tanh" }
     layers { type: "conv" num_filters: 16 conv { filter_size: 3 padding: 1 } active_type: "tanh" }
